@@ -22,6 +22,7 @@ from nnabla import (
     backward_function,
     backward_functions,
     callback,
+    config,
     contrib,
     core,
     dtypes,

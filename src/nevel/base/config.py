@@ -1,0 +1,97 @@
+"""nnabla's settings: INI files that are read on import, and that a program may change afterwards.
+
+Look a setting up when it is needed, never at import, so that `nnabla_config.set` takes effect.
+"""
+
+import configparser
+import json
+import os
+import warnings
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TypeVar
+
+from nevel.base.errors import NevelError
+
+T = TypeVar("T")
+
+DEFAULTS = {
+    "DATA_ITERATOR": {
+        "cache_file_format": ".npy",
+        "cache_file_cache_num_of_threads": "4",
+        "data_source_buffer_max_size": str(2**30),
+        "data_source_file_cache_location": "",
+        "data_source_file_cache_num_of_threads": "10",
+        "data_source_file_cache_size": "100",
+    },
+    "LOG": {
+        "log_console_format": "%(asctime)s [%(name)s][%(levelname)s]: %(message)s",
+        "log_console_level": "INFO",
+        "log_file_format": "%(asctime)s [%(name)s][%(levelname)s]: "
+        "%(pathname)s : %(funcName)s : %(lineno)s : %(message)s",
+        "log_file_level": "DEBUG",
+        "log_file_name": "",
+    },
+    "MISC": {"misc_show_progress": "True", "nnp_param_format": ".h5"},
+    "CALLBACK": {"util_callback_module": ""},
+    "CHECKPOINT": {"optimizer_interval": "5"},
+    "MULTINODE": {
+        "analyse_gpu_status_interval": "20",
+        "gpu_slowing_error_threshold": "10",
+        "gpu_slowing_warning_threshold": "2",
+    },
+}
+
+
+class ConfigError(NevelError, ValueError):
+    """A settings file that cannot be read, or a value that its setting cannot take."""
+
+
+def config_files() -> list[Path]:
+    """The settings files that exist. A later one overrides an earlier one."""
+    names = ["/etc/nnabla.conf", os.path.expanduser("~/.nnabla"), "nnabla.conf"]
+    if chosen := os.environ.get("NNABLA_CONFIG_FILE_PATH"):
+        names.append(chosen)
+        if not os.path.isfile(chosen):
+            warnings.warn(f"NNABLA_CONFIG_FILE_PATH names no file: {chosen}", stacklevel=2)
+    return [Path(name) for name in names if os.path.isfile(name)]
+
+
+def read_config(files: Iterable[Path]) -> configparser.RawConfigParser:
+    """The defaults, with what `files` say in their place."""
+    config = configparser.RawConfigParser()
+    config.read_dict(DEFAULTS)
+    for file in files:
+        try:
+            content = file.read_bytes()
+            text = content.decode(json.detect_encoding(content), "surrogateescape")
+            config.read_file(text.splitlines(), str(file))
+        except (OSError, UnicodeError, configparser.Error) as error:
+            raise ConfigError(f"The settings in {file} cannot be read. {error}") from error
+    return config
+
+
+nnabla_config = read_config(config_files())
+
+
+def setting(section: str, name: str, parse: Callable[[str], T]) -> T:
+    """The current value of a setting, through `parse`, which raises ValueError for a bad one."""
+    text = str(nnabla_config.get(section, name))
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise ConfigError(f"The setting `{name}` of [{section}] is {text!r}: {error}") from error
+
+
+def boolean(text: str) -> bool:
+    """A parser for `setting`."""
+    if text.lower() not in nnabla_config.BOOLEAN_STATES:
+        raise ValueError("it must be True or False")
+    return nnabla_config.BOOLEAN_STATES[text.lower()]
+
+
+def positive(text: str) -> int:
+    """A parser for `setting`."""
+    if not text.isdecimal() or int(text) == 0:
+        raise ValueError("it must be a whole number above 0")
+    return int(text)

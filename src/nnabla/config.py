@@ -1,0 +1,3 @@
+"""The settings."""
+
+from nevel.base.config import nnabla_config
