@@ -101,3 +101,16 @@ def test_batches_are_nnablas(counting, oracle, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(WALK, {})
     assert json.loads((tmp_path / "walks.json").read_text()) == expected
+
+
+@pytest.mark.parametrize("use_thread", [False, True])
+@pytest.mark.parametrize("taken", [0, 1, 3, 17])
+def test_a_restored_iterator_goes_on_as_the_saved_one(counting, taken, use_thread):
+    first, second = (
+        data_iterator_csv_dataset(counting(7), 3, True, use_thread=use_thread) for _ in range(2)
+    )
+    for _ in range(taken):
+        first.next()
+    second.set_state(json.loads(json.dumps(first.get_state())))
+    for _ in range(9):
+        assert (second.epoch, rows(second.next())) == (first.epoch, rows(first.next()))

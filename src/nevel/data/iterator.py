@@ -49,6 +49,7 @@ class DataIterator:
         self.samples = np.empty(0, int)
         """The numbers of the samples in the latest batch."""
         self._load = load
+        self._batches = 0
         self._cursor = order.Cursor(orders)
         self._stop_exhausted = stop_exhausted
         self._begin_callbacks: list[EpochCallback] = []
@@ -70,6 +71,7 @@ class DataIterator:
         self._ahead = self._request() if self._reader else None
         if request is None:
             raise StopIteration
+        self._batches += 1
         batch = request.batch()
         self.samples = request.samples
         while self.epoch < request.epoch:
@@ -79,6 +81,25 @@ class DataIterator:
             for callback in self._begin_callbacks:
                 callback(self.epoch)
         return batch
+
+    def get_state(self) -> dict[str, int]:
+        """How far the caller has come, in a form that JSON can hold."""
+        return {"size": self.size, "batch_size": self.batch_size, "batches": self._batches}
+
+    def set_state(self, state: dict[str, int]) -> None:
+        """Go on where an iterator with the same arguments stood. No skipped sample is loaded."""
+        for name in ("size", "batch_size"):
+            if state[name] != getattr(self, name):
+                raise DataError(
+                    f"The saved iterator had a `{name}` of {state[name]}, "
+                    f"but this one has {getattr(self, name)}."
+                )
+        if (skipped := state["batches"] - self._batches) < 0:
+            raise DataError("This iterator is past the saved position. Restore into a new one.")
+        if skipped:
+            self._cursor.advance((skipped - bool(self._ahead)) * self.batch_size)
+            self._batches, self.epoch = state["batches"], self._cursor.epoch
+            self._ahead = self._request() if self._reader else None
 
     def register_epoch_begin_callback(self, callback: EpochCallback) -> None:
         """Call it with the number of each epoch that begins, from 1."""

@@ -60,7 +60,7 @@ class Cursor:
 
     def advance(self, count: int, wrap: bool = True) -> np.ndarray:
         """The next `count` samples. Without `wrap` they stop at the end of the epoch."""
-        parts = []
+        parts = [self._order[:0]]
         while count > 0:
             parts.append(self._order[self.position : self.position + count])
             self.position += len(parts[-1])
