@@ -4,8 +4,9 @@
 
 Each row of the tests' op table is grown to an ordinary size, and run forward and backward as a
 static graph. An op's line shows its worst row: the one with the lowest ratio of nnabla's time to
-nevel's. `NEVEL_ENGINE=interpret` measures what a dynamic graph gets. nnabla uses one core, so
-`OMP_NUM_THREADS=1` compares like with like.
+nevel's. nnabla uses one core, so both get one thread. A time is the least CPU time of several
+steps, and a row that nevel loses is raced again, in case it lost to noise. The exit status is 1 if
+an op's ratio is below `--least`. `NEVEL_ENGINE=interpret` measures what a dynamic graph gets.
 """
 
 import argparse
@@ -22,8 +23,11 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks import growth, stopwatch
+from nevel.base.lazy import torch
 from nevel.ops import REGISTRY
 from tests.ops.table import ROWS, Row
+
+MOST_RACES = 3
 
 
 class Timing(NamedTuple):
@@ -51,7 +55,7 @@ class Nnabla:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
                 cwd=self.folder,
-                env={name: value for name, value in os.environ.items() if name != "PYTHONPATH"},
+                env=os.environ | {"PYTHONPATH": "", "OMP_NUM_THREADS": "1"},
                 text=True,
             )
         np.savez(file := Path(self.folder, "inputs.npz"), *job["arrays"])
@@ -72,32 +76,41 @@ class Nnabla:
 
 def measure(row, nnabla, seconds):
     job = growth.job_of(row)
-    ours = stopwatch.best_step(stopwatch.build(**job), seconds)
+    y = stopwatch.build(**job)
     # A row that nnabla disagrees with is no fair race, but is better than none at all.
-    unfair = row.nnabla == "none" and rows_of(row.op)[0].nnabla != "none"
-    return Timing(row, ours, "disagrees on this row" if unfair else nnabla.time(job, seconds))
+    if row.nnabla == "none" and rows_of(row.op)[0].nnabla != "none":
+        return Timing(row, stopwatch.best_step(y, seconds), "disagrees on this row")
+    best = Timing(row, math.inf, math.inf)
+    for _ in range(MOST_RACES):
+        ours, theirs = stopwatch.best_step(y, seconds), nnabla.time(job, seconds)
+        if isinstance(theirs, str):
+            return Timing(row, ours, theirs)
+        best = Timing(row, min(ours, best.nevel), min(theirs, best.nnabla))
+        if best.ratio >= 1:
+            break
+    return best
 
 
-def line(name, worst, median):
-    if isinstance(worst.nnabla, str):
-        theirs, note = f"{'-':>10} {'-':>7} {'-':>7}", f" (nnabla: {worst.nnabla})"
+def line(timing):
+    name, _, case = timing.row.id.partition("-")
+    if isinstance(timing.nnabla, str):
+        theirs, note = f"{'-':>10} {'-':>7}", f" (nnabla: {timing.nnabla})"
     else:
-        theirs, note = f"{worst.nnabla * 1e6:10.0f} {worst.ratio:7.2f} {median:7.2f}", ""
-    return f"{name:30}{worst.nevel * 1e6:10.0f} {theirs}  {worst.row.id.partition('-')[2]}{note}"
+        theirs, note = f"{timing.nnabla * 1e6:10.0f} {timing.ratio:7.2f}", ""
+    return f"{name:30}{timing.nevel * 1e6:10.0f} {theirs}  {case}{note}"
 
 
-def sweep(names, nnabla, elements, seconds, most_rows):
+def sweep(names, nnabla, elements, seconds, every_row):
     """Print a line for each op, and return the worst ratio of those that both libraries run."""
-    print(f"{'op':30}{'nevel, us':>10} {'nnabla, us':>10} {'ratio':>7} {'median':>7}  worst row")
+    print(f"{'op':30}{'nevel, us':>10} {'nnabla, us':>10} {'ratio':>7}  row")
     ratios = {}
     for name in names:
-        rows = [growth.grown(row, elements) for row in rows_of(name)[:most_rows]]
+        rows = [growth.grown(row, elements) for row in rows_of(name)]
         ordinary = [row for row in rows if growth.largest(row) * 16 >= elements]  # no scalars
         timings = [measure(row, nnabla, seconds) for row in ordinary or rows]
-        compared = [each.ratio for each in timings if each.ratio < math.inf]
         worst = min(timings, key=lambda each: each.ratio)
-        print(line(name, worst, statistics.median(compared or [math.nan])), flush=True)
-        if compared:
+        print(*map(line, timings if every_row else [worst]), sep="\n", flush=True)
+        if worst.ratio < math.inf:
             ratios[name] = worst.ratio
     return ratios
 
@@ -120,25 +133,30 @@ def main():
         help="a Python with nnabla 1.39.0; by default $NNABLA_PYTHON",
     )
     parser.add_argument("--elements", type=int, default=2**18, help="in a row's largest array")
-    parser.add_argument("--seconds", type=float, default=0.05, help="for each row and library")
-    parser.add_argument("--rows", type=int, help="time only this many rows of each op")
+    parser.add_argument("--seconds", type=float, default=0.01, help="for each row and library")
+    parser.add_argument("--every-row", action="store_true", help="and not only an op's worst")
+    parser.add_argument("--least", type=float, default=0.8, help="the lowest ratio that passes")
     args = parser.parse_args()
     if not args.nnabla:
         parser.error("give --nnabla, or set NNABLA_PYTHON")
     if unknown := set(args.ops) - set(REGISTRY):
         parser.error(f"no op is called {', '.join(sorted(unknown))}")
 
+    torch.set_num_threads(1)  # the native kernels share its pool
+    names = args.ops or sorted(REGISTRY)
     with (
         tempfile.TemporaryDirectory() as folder,
         contextlib.closing(Nnabla(args.nnabla, folder)) as nnabla,
     ):
-        ratios = sweep(args.ops or sorted(REGISTRY), nnabla, args.elements, args.seconds, args.rows)
+        ratios = sweep(names, nnabla, args.elements, args.seconds, args.every_row)
     if not ratios:
         parser.exit(1, f"nnabla timed nothing. Check that {args.nnabla} can import it.\n")
     slower = sorted((name for name in ratios if ratios[name] < 1), key=ratios.get)
     mean = statistics.geometric_mean(ratios.values())
     print(f"\nGeometric mean of the ratios of {len(ratios)} ops: {mean:.2f}.")
-    print(f"Slower than nnabla: {', '.join(slower) or 'none'}.")
+    print(f"Slower than nnabla: {', '.join(f'{n} {ratios[n]:.2f}' for n in slower) or 'none'}.")
+    if failed := [name for name in ratios if ratios[name] < args.least]:
+        parser.exit(1, f"{len(failed)} ops run at less than {args.least} of nnabla's speed.\n")
 
 
 if __name__ == "__main__":

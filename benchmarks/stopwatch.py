@@ -10,8 +10,8 @@ import numpy as np
 import nnabla as nn
 import nnabla.function_bases as F
 
-WARM_UP_STEPS = 5  # nevel plans a graph on its third run
-LEAST_STEPS = 3
+WARM_UP_STEPS = 3  # nevel plans a graph on its third run
+LEAST_STEPS = 5
 
 
 def build(function, arrays, needs, args, n_outputs):
@@ -25,16 +25,22 @@ def build(function, arrays, needs, args, n_outputs):
 
 
 def best_step(y, seconds):
-    """The shortest forward and, if `y` needs one, backward pass. Noise only ever adds time."""
+    """The shortest forward and, if `y` needs one, backward pass. Noise only ever adds time.
+
+    The clock is this thread's CPU time, which stands still while other programs have the core.
+    """
     dy = nn.NdArray.from_numpy_array(np.ones(y.shape, np.float32))
+    gradients = [x.grad for x in y.parent.inputs if x.need_grad]
 
     def step():
-        start = time.perf_counter()
+        start = time.thread_time()
+        for gradient in gradients:
+            gradient.zero()  # as a solver does
         y.forward(clear_no_need_grad=True)
         y.data.get_data("r")  # a fill is put off until something reads it
         if y.need_grad:
             y.backward(dy, clear_buffer=True)
-        return time.perf_counter() - start
+        return time.thread_time() - start
 
     for _ in range(WARM_UP_STEPS):
         step()
