@@ -77,9 +77,6 @@ class Nnabla:
 def measure(row, nnabla, seconds):
     job = growth.job_of(row)
     y = stopwatch.build(**job)
-    # A row that nnabla disagrees with is no fair race, but is better than none at all.
-    if row.nnabla == "none" and rows_of(row.op)[0].nnabla != "none":
-        return Timing(row, stopwatch.best_step(y, seconds), "disagrees on this row")
     best = Timing(row, math.inf, math.inf)
     for _ in range(MOST_RACES):
         ours, theirs = stopwatch.best_step(y, seconds), nnabla.time(job, seconds)
@@ -116,9 +113,9 @@ def sweep(names, nnabla, elements, seconds, every_row):
 
 
 def rows_of(name):
-    """Those that nnabla runs come first, and among them those with the most to grow from."""
+    """A row that nnabla disagrees with is no fair race, but is better than none at all."""
     rows = [row for row in ROWS if row.op == name]
-    return sorted(rows, key=lambda row: (row.nnabla == "none", not growth.sizes_of(row)))
+    return [row for row in rows if row.nnabla != "none"] or rows
 
 
 def main():

@@ -11,7 +11,7 @@ import nnabla as nn
 import nnabla.function_bases as F
 
 WARM_UP_STEPS = 3  # nevel plans a graph on its third run
-LEAST_STEPS = 5
+LEAST_STEPS = 3
 
 
 def build(function, arrays, needs, args, n_outputs):
