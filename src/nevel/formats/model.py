@@ -21,6 +21,7 @@ BINARY_FORMATS = (".h5", ".protobuf")
 FORMATS = (".nnp", *BINARY_FORMATS, *TEXT_FORMATS)
 
 _SIZE_LIMITS = dict.fromkeys(TEXT_FORMATS, limits.TEXT_BYTES) | {".protobuf": limits.PROTOBUF_BYTES}
+_ATTACHMENT = ".nevel"
 _HDF5_STATES = "_optimizer.h5.optimizer"
 _PROTOBUF_STATES = "optimizer.protobuf.optimizer"
 
@@ -34,6 +35,8 @@ class Model:
     parameters: dict[str, SavedParameter] = dataclasses.field(default_factory=dict)
     states: dict[str, dict[str, SavedState]] = dataclasses.field(default_factory=dict)
     """Solver states, by the name of the optimizer and then of the parameter."""
+    attachments: dict[str, bytes] = dataclasses.field(default_factory=dict)
+    """Archive members that nnabla passes over, by their names without the suffix `.nevel`."""
 
 
 def read_model(files: streams.File | Iterable[streams.File], extension: str | None = None) -> Model:
@@ -97,7 +100,7 @@ def _merge(model: Model, kind: str, data: bytes, name: str, allowance: limits.Al
 
 
 def _merge_archive(model: Model, data: bytes, name: str, allowance: limits.Allowance) -> None:
-    suffixes = (*BINARY_FORMATS, *TEXT_FORMATS, ".optimizer")
+    suffixes = (*BINARY_FORMATS, *TEXT_FORMATS, ".optimizer", _ATTACHMENT)
     members = dict(archive.decode(data, name, suffixes, allowance))
     if not members:
         raise ModelError(f"{name}: the archive holds neither a network nor parameters.")
@@ -115,6 +118,8 @@ def _merge_archive(model: Model, data: bytes, name: str, allowance: limits.Allow
             stem = member.removesuffix(_HDF5_STATES).rpartition("_")[0]
             states = solver_state.states_from_hdf5(content, place, allowance)
             model.states[owners.get(member, stem)] = states
+        elif member.endswith(_ATTACHMENT):
+            model.attachments[member.removesuffix(_ATTACHMENT)] = content
 
 
 def _take_states(model: Model, proto: Message, name: str) -> None:
@@ -158,7 +163,7 @@ def _members(model: Model, name: str, parameter_format: str, state_format: str) 
         bare = [{"name": item.name, "solver": {"type": item.solver.type}} for item in optimizers]
         holder = Model(schema.NNablaProtoBuf(optimizer=bare), states=model.states)
         members[_PROTOBUF_STATES] = _encode(holder, ".protobuf", name)
-    return members
+    return members | {key + _ATTACHMENT: data for key, data in model.attachments.items()}
 
 
 def _state_member(optimizer: Message) -> str:

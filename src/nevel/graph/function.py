@@ -117,7 +117,7 @@ class Function:
         shapes = tuple([each.buffers.data._shape for each in inputs])
         self.call = bind(self.op, shapes, self._given, n_outputs or -1, self.place.stored)
         if self.op.preparations:
-            self.preparations = self.call.new_preparations(self._stream())
+            self.preparations = self.call.new_preparations(self.stream())
 
     def _allocate(
         self, inputs: Sequence[Variable], given: Sequence[NdArray | None] | None
@@ -212,7 +212,8 @@ class Function:
         self._bind(self._inputs, len(self.results))
         walk.edited()
 
-    def _stream(self) -> np.random.RandomState:
+    def stream(self) -> np.random.RandomState:
+        """Where its random numbers come from: the shared stream, unless it has a seed."""
         if self._rng is None:
             seed = self.call.args.get("seed", -1)
             self._rng = random.function_prng if seed == -1 else np.random.RandomState(seed % 2**32)
@@ -224,7 +225,7 @@ class Function:
             if self.draw is None or self.draw.shape != self.call.draw_shape:
                 self.draw = NdArray(self.call.draw_shape)
             return
-        numbers = self.call.draw(self._stream())
+        numbers = self.call.draw(self.stream())
         if self.draw is None or self.draw.shape != numbers.shape:
             self.draw = NdArray(numbers.shape)
         self.draw.data = numbers

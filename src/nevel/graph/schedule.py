@@ -187,9 +187,12 @@ def backward(root: Variable, seed: NdArray, clears: bool, hooked: hooks.Hooks | 
         interpreter.backward(root, seed, clears, hooked)
 
 
-def plan_at_once(variable: Variable) -> None:
-    """Use a plan for `variable` from its next run on. Plans round differently from first runs."""
-    _schedule([variable]).wait = 0
+def plan_at_once(variable: Variable, *others: Variable) -> None:
+    """Use a plan for `variable` from its next run on. Plans round differently from first runs.
+
+    With `others`, the plan is that of `forward_all` on them all.
+    """
+    _schedule([variable, *others]).wait = 0
 
 
 def plan_of(variable: Variable) -> Plan | None:

@@ -188,7 +188,8 @@ class Op:
         """Attach a class for state that builds up from run to run, which no plan can follow.
 
         Each node makes an instance from `rng` and the arguments that it names. Every forward pass
-        starts by calling that on the inputs `targets`, for their new values.
+        starts by calling that on the inputs `targets`, for their new values. Checkpoints keep what
+        its `get_state()` gives, and hand that back to `set_state(state, device)`.
         """
         return _attach(self.preparations, targets, None)
 

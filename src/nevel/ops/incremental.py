@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from nevel.array import Shape
@@ -129,6 +131,16 @@ class _Stages:
         weight = torch.where(fixed, self._powers(weight), weight)
         self.runs, self.held = self.runs + 1, (weight.clone(), fixed)
         return weight, fixed.to(weight.dtype)
+
+    def get_state(self) -> dict[str, np.ndarray]:
+        held = zip(("values", "fixed"), self.held or (), strict=False)
+        return {"runs": np.array(self.runs), **{name: each.cpu().numpy() for name, each in held}}
+
+    def set_state(self, state: Mapping[str, np.ndarray], device: str) -> None:
+        self.runs = int(state["runs"])
+        if "values" in state:
+            values, fixed = (torch.tensor(state[name]).to(device) for name in ("values", "fixed"))
+            self.held = values, fixed
 
     def _half_of(self, free: Tensor) -> Tensor:
         if self.at_random:
