@@ -30,7 +30,7 @@ class Binding:
         self.network = build_network(declared, batch_size)
         self._inputs = {entry.variable_name: entry.data_name for entry in user.data_variable}
         self._generators = {
-            entry.variable_name: _generator(entry) for entry in user.generator_variable
+            entry.variable_name: generator_of(entry) for entry in user.generator_variable
         }
         self._initialized = [each.name for each in declared.variable if each.initializer.type]
         self._broadcast: set[str] = set()
@@ -106,7 +106,8 @@ def is_counter(data_name: str) -> bool:
     return data_name.startswith("%")
 
 
-def _generator(entry: Message) -> initializers.BaseInitializer:
+def generator_of(entry: Message) -> initializers.BaseInitializer:
+    """What a `GeneratorVariable` message draws, as a function of the shape."""
     if entry.type not in _GENERATORS:
         raise ProjectError(
             f"the generator of {entry.variable_name!r} has the type {entry.type!r}. "

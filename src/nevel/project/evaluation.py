@@ -42,7 +42,7 @@ def evaluate(
         headings, sources = list(dataset.headings), [dataset.records(absolute_paths)]
         numbers = itertools.count()
         for executor in executors:
-            with within(f"the executor {executor.declared.name!r}"):
+            with within(f"the executor {executor.name!r}"):
                 find_sources(executor.binding.data_names, [dataset])
             columns = [
                 OutputColumns(name, output.shape[1:], next(numbers), outdir, subfolder)
@@ -88,7 +88,7 @@ def _normalizes(project: Project, uri: str) -> bool:
 
 
 def _headings(executor: Executor, columns: list[OutputColumns]) -> list[str]:
-    if executor.declared.repeat_evaluation_type != "std":
+    if executor.repeat_evaluation_type != "std":
         return [heading for output in columns for heading in output.headings]
     # The console looks for this name.
     renamed = [c.headings if len(c.headings) > 1 else ["Uncertainty(Std)"] for c in columns]
@@ -103,7 +103,7 @@ def _output_cells(
     for first in range(0, len(dataset), batch_size):
         samples = np.arange(first, first + batch_size) % len(dataset)
         data = {name: dataset.take(name, samples) for name in executor.binding.data_names}
-        with within(f"the executor {executor.declared.name!r}"), reading([(dataset, samples)]):
+        with within(f"the executor {executor.name!r}"), reading([(dataset, samples)]):
             values = executor.run(data)
         for row in range(first, min(first + batch_size, len(dataset))):
             yield [

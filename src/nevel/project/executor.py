@@ -14,12 +14,12 @@ from nevel.project.project import Project
 
 class Executor:
     def __init__(self, project: Project, declared: Message, batch_size: int | None) -> None:
-        self.declared = declared
+        self.proto, self.name = declared, declared.name
         self.binding = Binding(project, declared, batch_size)
         self.outputs = self.binding.results(declared.output_variable)
         self.names = [entry.data_name or entry.variable_name for entry in declared.output_variable]
-        self._passes = max(declared.num_evaluations, 1)
-        self._summary = declared.repeat_evaluation_type or "mean"
+        self.num_evaluations = max(declared.num_evaluations, 1)
+        self.repeat_evaluation_type = declared.repeat_evaluation_type or "mean"
         self._losses = None
         if declared.need_back_propagation and declared.loss_variable:
             self._losses = F.sink(*self.binding.results(declared.loss_variable))
@@ -28,9 +28,9 @@ class Executor:
             raise ProjectError(
                 f"its network takes exactly {self.binding.batch_size} rows at a time."
             )
-        if self._summary not in ("mean", "last", "std"):
+        if self.repeat_evaluation_type not in ("mean", "last", "std"):
             raise ProjectError(
-                f"repeat_evaluation_type is {self._summary!r}. Use mean, last or std."
+                f"repeat_evaluation_type is {self.repeat_evaluation_type!r}. Use mean, last or std."
             )
         for name, output in zip(self.names, self.outputs, strict=True):
             if output.shape[:1] != (self.binding.batch_size,):
@@ -45,15 +45,15 @@ class Executor:
         values = self._pass()
         means = [value.astype(np.float64) for value in values]
         spreads = [np.zeros_like(mean) for mean in means]
-        for count in range(2, self._passes + 1):
+        for count in range(2, self.num_evaluations + 1):
             values = self._pass()
             for value, mean, spread in zip(values, means, spreads, strict=True):  # Welford's method
                 change = value - mean
                 mean += change / count
                 spread += change * (value - mean)
-        if self._summary == "std":
-            return [np.sqrt(spread / self._passes) for spread in spreads]
-        return means if self._summary == "mean" else values
+        if self.repeat_evaluation_type == "std":
+            return [np.sqrt(spread / self.num_evaluations) for spread in spreads]
+        return means if self.repeat_evaluation_type == "mean" else values
 
     def _pass(self) -> list[np.ndarray]:
         if self._losses is None:

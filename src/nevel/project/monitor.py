@@ -15,7 +15,7 @@ class Monitor:
     def __init__(self, project: Project, declared: Message, datasets: Datasets) -> None:
         if not declared.monitor_variable:
             raise ProjectError("it has no monitor_variable.")
-        self.name = declared.name
+        self.proto, self.name = declared, declared.name
         binding = Binding(project, declared)
         self._full = self._last = binding, binding.results(declared.monitor_variable)
         self._datasets = [datasets[name] for name in declared.dataset_name]

@@ -17,61 +17,66 @@ from nevel.graph import Variable, plan_at_once
 from nevel.project.binding import Binding
 from nevel.project.errors import ProjectError
 from nevel.project.project import Project
-from nevel.project.schedules import schedule_of
+from nevel.project.schedules import Scheduler
 
 
 class Optimizer:
     def __init__(self, project: Project, declared: Message) -> None:
         if not declared.loss_variable:
             raise ProjectError("it has no loss_variable.")
-        self.declared = declared
+        self.proto, self.name = declared, declared.name
+        self.start_iter, self.end_iter = declared.start_iter, declared.end_iter
+        self.update_interval = max(declared.update_interval, 1)
+        self.weight_decay = declared.solver.weight_decay
         self.binding = Binding(project, declared)
-        trained = self._choose_parameters()
-        means = [F.mean(loss) for loss in self.binding.results(declared.loss_variable)]
-        self._cost = functools.reduce(operator.add, means)
-        plan_at_once(self._cost)
+        self.parameters = self._choose_parameters()
+        self.loss_variables = self.binding.results(declared.loss_variable)
+        self.target = functools.reduce(operator.add, map(F.mean, self.loss_variables))
+        plan_at_once(self.target)
 
-        self.solver = _solver(declared.solver)
-        self.solver.set_parameters(trained)
-        if declared.name in project.model.states:
-            self._restore(project.model.states[declared.name])
-        self._base_rate = self.solver.learning_rate()
-        self._schedule = schedule_of(declared.solver)
-        self._interval = max(declared.update_interval, 1)
+        self.solver = solver_of(declared.solver)
+        self.solver.set_parameters(self.parameters)
+        if self.name in project.model.states:
+            self._restore(project.model.states[self.name])
+        self.scheduler = Scheduler(declared.solver, self.solver.learning_rate())
 
     def is_active(self, iteration: int) -> bool:
         """`start_iter` and `end_iter` count from 1, and 0 sets no limit."""
-        first, last = self.declared.start_iter, self.declared.end_iter
+        first, last = self.start_iter, self.end_iter
         return first <= iteration + 1 and (last == 0 or iteration < last)
 
-    def step(self, iteration: int, data: Mapping[str, np.ndarray]) -> float:
-        """Learn from one batch, and return its cost. Gradients add up until an update is due."""
+    def accumulate(self, iteration: int, data: Mapping[str, np.ndarray]) -> float:
+        """Add one batch's gradients to those since the last update, and return its cost."""
         self.binding.feed(data)
-        self._cost.forward(clear_no_need_grad=True)
-        cost = float(self._cost.data.get_data("r"))
-        if iteration % self._interval == 0:
+        self.target.forward(clear_no_need_grad=True)
+        cost = float(self.target.data.get_data("r"))
+        if iteration % self.update_interval == 0:
             self.solver.zero_grad()
-        self._cost.backward(clear_buffer=True)
-        if (iteration + 1) % self._interval == 0:
-            if self.declared.solver.weight_decay > 0:
-                self.solver.weight_decay(self.declared.solver.weight_decay)
-            self.solver.set_learning_rate(self._base_rate * self._schedule(iteration))
-            self.solver.update()
+        self.target.backward(clear_buffer=True)
         return cost
+
+    def is_due(self, iteration: int) -> bool:
+        """Whether this iteration ends with an update."""
+        return (iteration + 1) % self.update_interval == 0
+
+    def update(self, iteration: int) -> None:
+        if self.weight_decay > 0:
+            self.solver.weight_decay(self.weight_decay)
+        self.solver.set_learning_rate(self.scheduler.get_learning_rate(iteration))
+        self.solver.update()
 
     def _restore(self, saved: Mapping[str, SavedState]) -> None:
         """Go on from a stored state, unless it is that of another kind of solver."""
-        trained = self.solver.get_parameters()
         try:
-            self.solver.restore_states({name: saved[name] for name in saved if name in trained})
+            self.solver.restore_states({key: saved[key] for key in saved if key in self.parameters})
         except GraphError as error:
-            logger.warning("The optimizer %r starts afresh. %s", self.declared.name, error)
+            logger.warning("The optimizer %r starts afresh. %s", self.name, error)
 
     def _choose_parameters(self) -> dict[str, Variable]:
         """Those to train. The ones whose multiplier is 0 get no gradient in this network."""
         multipliers = {
             entry.variable_name: entry.learning_rate_multiplier
-            for entry in self.declared.parameter_variable
+            for entry in self.proto.parameter_variable
         }
         if scaled := [name for name, value in multipliers.items() if value > 0 and value != 1]:
             logger.warning(
@@ -88,11 +93,12 @@ class Optimizer:
                 if parameter.need_grad:
                     trained[name] = parameter
         if not trained:
-            logger.warning("The optimizer %r trains no parameter.", self.declared.name)
+            logger.warning("The optimizer %r trains no parameter.", self.name)
         return trained
 
 
-def _solver(declared: Message) -> solvers.Solver:
+def solver_of(declared: Message) -> solvers.Solver:
+    """The solver that a `Solver` message describes, with no parameters yet."""
     if declared.type not in solvers.REGISTRY:
         raise ProjectError(
             f"there is no solver {declared.type!r}. Use one of {', '.join(solvers.REGISTRY)}."

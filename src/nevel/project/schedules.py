@@ -1,21 +1,25 @@
-"""A solver's schedule in a project: it maps an iteration, from 0, to a factor for the rate."""
+"""A solver's schedule in a project: it maps an iteration, from 0, to a learning rate."""
 
 from collections.abc import Callable
 
 from nevel.formats.messages import Message
 from nevel.project.errors import ProjectError
+from nevel.training import schedules
 from nevel.training.schedules import cosine, exponential, linear_warm_up, polynomial, step
 
-Schedule = Callable[[int], float]
 
-
-def schedule_of(solver: Message) -> Schedule:
+class Scheduler(schedules.BaseLearningRateScheduler):
     """The decay and the warm-up that a `Solver` message describes, together."""
-    decay, warm_up = _decay(solver), _warm_up_length(solver)
-    return lambda i: decay(i) * linear_warm_up(i, warm_up)
+
+    def __init__(self, solver: Message, init_lr: float) -> None:
+        self.init_lr = init_lr
+        self._decay, self._warm_up = _decay(solver), _warm_up_length(solver)
+
+    def get_learning_rate(self, iter: int) -> float:
+        return self.init_lr * (self._decay(iter) * linear_warm_up(iter, self._warm_up))
 
 
-def _decay(solver: Message) -> Schedule:
+def _decay(solver: Message) -> Callable[[int], float]:
     # A field that was left out reads as 0, and then there is no decay.
     match solver.lr_scheduler_type:
         case "":

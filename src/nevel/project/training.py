@@ -102,7 +102,7 @@ class _Training:
             )
         states = {}
         if epoch > 0 and epoch % _SOLVER_STATE_INTERVAL == 0:
-            states = {each.declared.name: each.solver.saved_states() for each in self._optimizers}
+            states = {each.name: each.solver.saved_states() for each in self._optimizers}
         return Model(self._project.proto, parameters, states)
 
     def _epoch(self, epoch: int, progress: Progress) -> float:
@@ -123,17 +123,19 @@ class _Training:
             if not optimizer.is_active(iteration):
                 continue
             data, rows = self._counters(iteration), []
-            for name in optimizer.declared.dataset_name:
+            for name in optimizer.proto.dataset_name:
                 iterator = self._datasets.iterator(name, optimizer.binding.batch_size)
                 if name not in batches:
                     batches[name] = dict(zip(iterator.variables, iterator.next(), strict=True))
                 data |= batches[name]
                 rows.append((self._datasets[name], iterator.samples))
-            with within(f"the optimizer {optimizer.declared.name!r}"), reading(rows):
-                costs.append(optimizer.step(iteration, data))
+            with within(f"the optimizer {optimizer.name!r}"), reading(rows):
+                costs.append(optimizer.accumulate(iteration, data))
+                if optimizer.is_due(iteration):
+                    optimizer.update(iteration)
             if not math.isfinite(costs[-1]):
                 raise DivergenceError(
-                    f"The cost of the optimizer {optimizer.declared.name!r} is {costs[-1]} in "
+                    f"The cost of the optimizer {optimizer.name!r} is {costs[-1]} in "
                     f"epoch {iteration // self.config.iter_per_epoch + 1}. {_ADVICE}"
                 )
         return costs
