@@ -75,7 +75,7 @@ def test_parameters_come_from_the_scope_and_keep_their_flag():
         ('"Range"', '"NormalConvolutionHe"', ValueError, r"'l/W'.*\(2, 6\)"),
         ("batch_size: 2", "", ValueError, "'x' needs a batch size"),
         ("batch_size: 2", "batch_size: 99999999999", ValueError, "'x'.*limit"),
-        ("batch_size: 2", 'repeat_info { id: "r" times: 2 }', NotImplementedError, "loops"),
+        ("batch_size: 2", 'repeat_info { id: "r" times: 0 }', ValueError, "0 turns"),
     ],
 )
 def test_a_fault_names_its_place_and_leaves_no_parameters(old, new, kind, message):

@@ -4,7 +4,7 @@ import dataclasses
 import urllib.parse
 from collections.abc import Iterable
 
-from nevel.formats import archive, limits, messages, schema, solver_state, streams, wiring
+from nevel.formats import archive, limits, loops, messages, schema, solver_state, streams, wiring
 from nevel.formats.errors import ModelError, TextError, UnknownFormatError
 from nevel.formats.messages import Message
 from nevel.formats.parameters import (
@@ -52,6 +52,7 @@ def read_model(files: streams.File | Iterable[streams.File], extension: str | No
             raise TextError(f"{name}: the file is empty.")
         known = len(model.proto.network)
         _merge(model, kind, data, name, limits.Allowance(len(data)))
+        loops.check_size(model.proto.network, name)
         origins += [name] * (len(model.proto.network) - known)
     for name, network in zip(origins, model.proto.network, strict=True):
         wiring.check_network(network, model.parameters, f"{name}: the network {network.name!r}")

@@ -2,15 +2,10 @@
 
 from collections.abc import Mapping
 
-from nevel.formats import limits
+from nevel.formats import limits, loops
 from nevel.formats.errors import ModelError, listing
 from nevel.formats.messages import Message
 from nevel.formats.parameters import SavedParameter
-
-
-def has_loops(network: Message) -> bool:
-    """Whether names are templates and wires may run backward, until the loops are unrolled."""
-    return bool(network.repeat_info) or any(function.repeat_id for function in network.function)
 
 
 def resolve_shape(dims: list[int], batch_size: int) -> tuple[int, ...]:
@@ -21,6 +16,7 @@ def check_network(network: Message, parameters: Mapping[str, SavedParameter], pl
     """Refuse a network that is miswired, too large, or at odds with its stored parameters."""
     if network.batch_size < 0:
         raise ModelError(f"{place} has the batch size {network.batch_size}.")
+    network = loops.unroll(network, place)
     for variable in network.variable:
         limits.check_depth(place, variable.name)
         shape = resolve_shape(variable.shape.dim, network.batch_size or 1)
@@ -31,8 +27,7 @@ def check_network(network: Message, parameters: Mapping[str, SavedParameter], pl
                 f"{place} declares the parameter {variable.name!r} with shape {shape}, "
                 f"but the stored one has shape {stored.array.shape}."
             )
-    if not has_loops(network):
-        running_order(network, place)
+    running_order(network, place)
 
 
 def running_order(network: Message, place: str) -> list[Message]:

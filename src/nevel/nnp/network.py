@@ -9,12 +9,11 @@ from numpy.random import RandomState
 from nevel.array import Context, Shape
 from nevel.base.errors import GraphError
 from nevel.base.logger import logger
-from nevel.formats import limits, wiring
+from nevel.formats import limits, loops, wiring
 from nevel.formats.errors import ModelError
 from nevel.formats.messages import Message
 from nevel.graph import Function, Variable, modes
 from nevel.nnp.arguments import read_arguments, sized_arguments
-from nevel.nnp.errors import UnsupportedError
 from nevel.nnp.initial import initial_values
 from nevel.ops import REGISTRY
 from nevel.ops.declare import Op
@@ -58,16 +57,9 @@ def function_of(ctx: Context | None, f: Message) -> Function:
     return Function(op_of(f.type), ctx, read_arguments(f))
 
 
-def refuse_loops(proto: Message) -> None:
-    if wiring.has_loops(proto):
-        raise UnsupportedError(
-            f"network {proto.name!r} has repeat or recurrent loops, which nevel does not unroll. "
-            "nnabla's `convert` command writes a copy without them."
-        )
-
-
 def missing_parameters(proto: Message) -> list[str]:
     """The parameters that a network reads and the current scope lacks."""
+    proto = loops.unroll(proto)
     read = {name for function in proto.function for name in function.input}
     names = (variable.name for variable in proto.variable if variable.type == "Parameter")
     return [name for name in names if name in read and get_parameter(name) is None]
@@ -86,7 +78,7 @@ def build_network(
     draws for a project, pass one `RandomState(0)` to each of its networks in turn.
     """
     place = f"network {network_proto.name!r}"
-    refuse_loops(network_proto)
+    network_proto = loops.unroll(network_proto)
     if batch_size is None or batch_size < 0:
         batch_size = network_proto.batch_size
     rng = RandomState(0) if rng is None else rng

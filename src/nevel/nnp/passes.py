@@ -7,10 +7,11 @@ from typing import Any, TypeVar
 from nevel.base.logger import logger
 from nevel.formats import wiring
 from nevel.formats.errors import ModelError, listing
+from nevel.formats.loops import unroll
 from nevel.formats.messages import Message
 from nevel.graph import Variable
 from nevel.nnp.drafts import FunctionDraft, NetworkDraft, VariableDraft
-from nevel.nnp.network import Overrides, refuse_loops
+from nevel.nnp.network import Overrides
 from nevel.parameters import get_current_parameter_scope, get_parameter
 from nevel.parameters.scopes import Scope
 
@@ -167,7 +168,7 @@ class NnpNetworkPass:
 
     def edit(self, proto: Message) -> tuple[Message, Overrides]:
         """What to give `build_network` for `proto`, whose parameters are in the current scope."""
-        refuse_loops(proto)
+        proto = unroll(proto)
         self._warn_of_unknown_names(proto)
         draft, scope = NetworkDraft(proto), get_current_parameter_scope()
         variables = list(map(self._apply_generate_variable, draft.variables.values()))

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Self
@@ -9,6 +10,7 @@ from typing import Self
 from nevel.array import Context
 from nevel.base import random
 from nevel.formats.errors import listing
+from nevel.formats.loops import unroll_all
 from nevel.formats.messages import Message
 from nevel.formats.model import Model, read_model
 from nevel.graph import modes
@@ -43,9 +45,10 @@ class Project:
             config, model, choose_context(model.proto.global_config.default_context, context)
         )
 
-    @property
+    @functools.cached_property
     def proto(self) -> Message:
-        return self.model.proto
+        """The messages to run: those of `model`, with their loops unrolled."""
+        return unroll_all(self.model.proto)
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:

@@ -103,7 +103,7 @@ class _Training:
         states = {}
         if epoch > 0 and epoch % _SOLVER_STATE_INTERVAL == 0:
             states = {each.name: each.solver.saved_states() for each in self._optimizers}
-        return Model(self._project.proto, parameters, states)
+        return Model(self._project.model.proto, parameters, states)
 
     def _epoch(self, epoch: int, progress: Progress) -> float:
         """Train for an epoch, and return the mean cost of the iterations that had work."""

@@ -10,7 +10,7 @@ from typing import Any
 from numpy.random import RandomState
 
 from nevel.array import Context
-from nevel.formats import schema, streams
+from nevel.formats import loops, schema, streams
 from nevel.formats.errors import listing
 from nevel.formats.messages import Message
 from nevel.formats.model import Model, as_proto, read_model, write_model
@@ -20,7 +20,6 @@ from nevel.nnp.contents import describe_executor
 from nevel.nnp.errors import ContentsError, UnknownNameError
 from nevel.nnp.graph_def.network import ProtoNetwork
 from nevel.nnp.loader import check_parameters, holds_weights
-from nevel.nnp.network import refuse_loops
 from nevel.nnp.save import MODEL_FORMATS
 from nevel.parameters import get_parameters, parameter_scope, set_parameter
 from nevel.parameters.files import install, snapshot
@@ -234,14 +233,14 @@ def _from_model(
     complete: bool = False,
 ) -> ProtoGraph:
     graph, rng = ProtoGraph(None, scope), RandomState(0) if rng is None else rng
+    unrolled = loops.unroll_all(model.proto)
     with parameter_scope("", graph.parameter_scope):
-        for proto in model.proto.network:
-            refuse_loops(proto)
+        for proto in unrolled.network:
             check_parameters(proto, origin, complete, provided=model.parameters)
         install(model.parameters, origin)
-    for proto in model.proto.network:
+    for proto in unrolled.network:
         graph[proto.name] = ProtoNetwork.from_proto(graph, proto, rng, batch_size)
-    graph.executors |= {each.name: ProtoExecutor.from_proto(each) for each in model.proto.executor}
+    graph.executors |= {each.name: ProtoExecutor.from_proto(each) for each in unrolled.executor}
     return graph
 
 

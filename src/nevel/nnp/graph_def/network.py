@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 from numpy.random import RandomState
 
 from nevel.array import Context
-from nevel.formats import schema, streams
+from nevel.formats import loops, schema, streams
 from nevel.formats.messages import Message
 from nevel.graph import Function, Variable, modes
 from nevel.nnp import rebatch
 from nevel.nnp.arguments import sized_arguments
 from nevel.nnp.errors import ContentsError, UnknownNameError
 from nevel.nnp.graph_def.parts import ProtoFunction, ProtoVariable
-from nevel.nnp.network import Overrides, build_network, refuse_loops
+from nevel.nnp.network import Overrides, build_network
 from nevel.nnp.passes import NnpNetworkPass
 from nevel.parameters import get_parameter, parameter_scope
 
@@ -203,7 +203,7 @@ class ProtoNetwork:
         return twin
 
     def expand_loop_control(self) -> ProtoNetwork:
-        """A copy without loops. That is any copy: `from_proto` lets no loop in."""
+        """A copy without loops. That is any copy: `from_proto` unrolls them."""
         return self.clone()
 
     def promote(self, callback: NnpNetworkPass) -> ProtoNetwork:
@@ -230,7 +230,7 @@ class ProtoNetwork:
         owner: ProtoGraph, proto: Message, rng: RandomState | None, batch_size: int | None
     ) -> ProtoNetwork:
         """The network in a `Network` message. `batch_size` replaces its own, if positive."""
-        refuse_loops(proto)
+        proto = loops.unroll(proto)
         given = batch_size is not None and batch_size > 0
         network = ProtoNetwork(owner, proto.name, batch_size if given else proto.batch_size)
         network.rng = rng
