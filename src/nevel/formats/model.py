@@ -30,7 +30,7 @@ _PROTOBUF_STATES = "optimizer.protobuf.optimizer"
 class Model:
     """What model files hold. Arrays are kept beside `proto`, whichever form they came in."""
 
-    proto: Message = dataclasses.field(default_factory=schema.NNablaProtoBuf)
+    proto: Message = dataclasses.field(default_factory=lambda: schema.NNablaProtoBuf())
     """An `NNablaProtoBuf` message: networks, datasets, optimizers, monitors and executors."""
     parameters: dict[str, SavedParameter] = dataclasses.field(default_factory=dict)
     states: dict[str, dict[str, SavedState]] = dataclasses.field(default_factory=dict)

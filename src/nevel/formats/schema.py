@@ -2,76 +2,33 @@
 
 Code that protoc generates is tied to a range of protobuf releases, and registers its names in a
 pool shared by the whole process, where ours (`Shape`, `Variable`) have no package to keep them
-apart. So the file is read here, into a pool of its own. It keeps to a small part of the language:
-messages, plain, repeated and map fields, and `oneof`, with one declaration on each line.
+apart. So the file is read into a pool of its own, when a program first needs a message.
 """
 
-import re
+import threading
 from pathlib import Path
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-
-_Field = descriptor_pb2.FieldDescriptorProto
-_FIELD = re.compile(r"(repeated )?(?:map<(\w+), (\w+)>|(\w+)) (\w+) = (\d+);")
-
-
-def _add_field(
-    message: descriptor_pb2.DescriptorProto, kind: str, name: str, number: int, repeated: bool
-) -> _Field:
-    label = _Field.LABEL_REPEATED if repeated else _Field.LABEL_OPTIONAL
-    field = message.field.add(name=name, number=number, label=label)
-    if kind.islower():
-        field.type = _Field.Type.Value(f"TYPE_{kind.upper()}")
-    else:
-        field.type, field.type_name = _Field.TYPE_MESSAGE, f".{kind}"
-    return field
-
-
-def _parse_field(message: descriptor_pb2.DescriptorProto, line: str) -> _Field:
-    if not (found := _FIELD.fullmatch(line)):
-        raise SyntaxError(f"nnabla.proto: cannot read {line!r} in message {message.name}.")
-    repeated, key, value, kind, name, number = found.groups()
-    if key:  # a map is short for a repeated message of one key and one value
-        entry = message.nested_type.add(name=name.title().replace("_", "") + "Entry")
-        entry.options.map_entry = True
-        _add_field(entry, key, "key", 1, repeated=False)
-        _add_field(entry, value, "value", 2, repeated=False)
-        kind = f"{message.name}.{entry.name}"
-    return _add_field(message, kind, name, int(number), bool(repeated or key))
-
-
-def _parse(path: Path) -> descriptor_pb2.FileDescriptorProto:
-    file = descriptor_pb2.FileDescriptorProto(name=path.name, syntax="proto3")
-    in_oneof = False
-    for line in path.read_text(encoding="utf-8").splitlines():
-        match line.partition("//")[0].split():
-            case [] | ["syntax", *_]:
-                pass
-            case ["message", name, _]:
-                message = file.message_type.add(name=name)
-            case ["oneof", name, "{"]:
-                message.oneof_decl.add(name=name)
-                in_oneof = True
-            case ["}"]:
-                in_oneof = False
-            case words:
-                field = _parse_field(message, " ".join(words))
-                if in_oneof:
-                    field.oneof_index = len(message.oneof_decl) - 1
-    return file
-
-
-_file = _parse(Path(__file__).with_name("nnabla.proto"))
-DESCRIPTOR = descriptor_pool.DescriptorPool().AddSerializedFile(_file.SerializeToString())
-
-__all__ = ["DESCRIPTOR", *DESCRIPTOR.message_types_by_name]
+_reading = threading.Lock()
+"""Messages of two pools do not mix, so two threads must not each make one."""
 
 
 def __getattr__(name: str) -> Any:
-    if name not in DESCRIPTOR.message_types_by_name:
+    if name.startswith("_") and name != "__all__":  # the import system probes for `__path__`
+        raise AttributeError(name)
+    from google.protobuf import descriptor_pool, message_factory
+
+    from nevel.formats.schema_parser import parse
+
+    known = globals()
+    with _reading:
+        if "DESCRIPTOR" not in known:
+            file = parse(Path(__file__).with_name("nnabla.proto")).SerializeToString()
+            known["DESCRIPTOR"] = descriptor_pool.DescriptorPool().AddSerializedFile(file)
+            known["__all__"] = ["DESCRIPTOR", *known["DESCRIPTOR"].message_types_by_name]
+        if message := known["DESCRIPTOR"].message_types_by_name.get(name):
+            known[name] = message_factory.GetMessageClass(message)
+            known[name].__module__ = __name__  # where pickle looks for it
+    if name not in known:
         raise AttributeError(f"nnabla.proto has no message {name!r}")
-    message_class = message_factory.GetMessageClass(DESCRIPTOR.message_types_by_name[name])
-    message_class.__module__ = __name__  # where pickle looks for it
-    globals()[name] = message_class
-    return message_class
+    return known[name]

@@ -3,12 +3,18 @@
 import math
 import os
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nevel.base.lazy import LazyModule
 from nevel.base.logger import logger
-from nevel.media.images import ImageError, write_image
 from nevel.training.monitors import Monitor, Values, snapshot
+
+if TYPE_CHECKING:
+    from nevel.media import images as files
+else:
+    files = LazyModule("nevel.media.images")  # Pillow would slow every `import nnabla`
 
 
 def tile_images(data: np.ndarray, padsize: int = 1, padval: float = 0) -> np.ndarray:
@@ -17,7 +23,9 @@ def tile_images(data: np.ndarray, padsize: int = 1, padval: float = 0) -> np.nda
     Each has a margin to its right and below. The result has its channels last, or none if gray.
     """
     if data.ndim != 4:
-        raise ImageError(f"`data` has shape {data.shape}, not (count, channels, height, width).")
+        raise files.ImageError(
+            f"`data` has shape {data.shape}, not (count, channels, height, width)."
+        )
     side = math.ceil(math.sqrt(len(data)))
     margins = (0, side * side - len(data)), (0, 0), (0, padsize), (0, padsize)
     cells = np.pad(data, margins, constant_values=padval)
@@ -68,11 +76,11 @@ class MonitorImage:
 
     def _save(self, index: int, images: np.ndarray) -> None:
         for number, image in enumerate(images):
-            write_image(os.path.join(self.save_dir, f"{index:06d}-{number:03d}.png"), image)
+            files.write_image(os.path.join(self.save_dir, f"{index:06d}-{number:03d}.png"), image)
 
     def _pixels(self, data: np.ndarray) -> np.ndarray:
         if data.ndim < 3 or not data.size:
-            raise ImageError(
+            raise files.ImageError(
                 f"The monitor {self.name!r} takes (..., channels, height, width), not {data.shape}."
             )
         images = self.normalize_method(data.reshape(-1, *data.shape[-3:])[: self.num_images])
@@ -88,7 +96,7 @@ class MonitorImage:
             logger.warning("The monitor %r got NaN or infinity, which it draws black.", self.name)
             images = np.where(finite, images, 0)
         if images.min() < 0 or images.max() > 1:
-            raise ImageError(
+            raise files.ImageError(
                 f"The monitor {self.name!r}: `normalize_method` gave values from {images.min():g} "
                 f"to {images.max():g}. They must lie between 0 and 1, or be uint8."
             )
@@ -100,4 +108,4 @@ class MonitorImageTile(MonitorImage):
 
     def _save(self, index: int, images: np.ndarray) -> None:
         sheet = np.atleast_3d(tile_images(images)).transpose(2, 0, 1)
-        write_image(os.path.join(self.save_dir, f"{index:06d}.png"), sheet)
+        files.write_image(os.path.join(self.save_dir, f"{index:06d}.png"), sheet)
