@@ -1,24 +1,48 @@
-"""PyTorch, imported on first use: building a graph or reading a file should not cost seconds."""
+"""Modules that are imported on first use, PyTorch above all, which costs seconds."""
 
+import functools
 import importlib
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from nevel.base.threads import openmp
 
-__all__ = ["torch"]
+__all__ = ["LazyModule", "torch"]
 
 
-class _LazyTorch:
+class LazyModule:
+    """Stands for the module `name`. `prepare` runs before it is imported."""
+
+    def __init__(self, name: str, prepare: Callable[[], object] = lambda: None) -> None:
+        self.__name, self.__prepare = name, prepare
+
     def __getattr__(self, attribute: str) -> Any:
         if attribute.startswith("__"):  # inspect and doctest probe whatever they find in a module
             raise AttributeError(attribute)
-        openmp()  # before PyTorch loads it with other settings
-        value = getattr(importlib.import_module("torch"), attribute)
+        self.__prepare()
+        value = getattr(importlib.import_module(self.__name), attribute)
         setattr(self, attribute, value)
         return value
+
+
+@functools.cache
+def _prepare_torch() -> None:
+    openmp()  # before PyTorch loads it with other settings
+    _keep_freed_memory()
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from handing each large temporary back, for the next to fault in page by page.
+
+    It keeps blocks up to the largest size that it has seen freed, if that is below 32 MiB, and
+    twice as much spare. These pages are never touched, and a program's own settings come first.
+    """
+    np.empty(31 * 2**20, np.uint8)
 
 
 if TYPE_CHECKING:
     import torch
 else:
-    torch = _LazyTorch()
+    torch = LazyModule("torch", _prepare_torch)
