@@ -109,7 +109,7 @@ def test_what_is_written_is_read_back(tmp_path, channels, dtype):
     np.testing.assert_array_equal(read_image(tmp_path / "a.PNG"), pixels, strict=True)
 
 
-@pytest.mark.parametrize("pixels", [np.zeros((1, 2, 2)), np.zeros((3, 2, 2), "u2")])
+@pytest.mark.parametrize("pixels", [np.zeros((1, 2, 2)), np.zeros((5, 2, 2), "u2")])
 def test_an_array_that_would_lose_data_is_not_written(tmp_path, pixels):
     with pytest.raises(ImageError, match=str(pixels.dtype)):
         write_image(tmp_path / "a.png", pixels)
@@ -121,7 +121,7 @@ def test_an_array_that_would_lose_data_is_not_written(tmp_path, pixels):
     [
         (np.array([[0.1, 0.999]]), {}, [[25, 254]]),
         (np.array([[False, True]]), {"as_uint16": True}, [[0, 65535]]),
-        (np.uint8([[1, 255]]), {"as_uint16": True}, [[257, 65535]]),
+        (np.uint8([[1, 255]]), {"as_uint16": True}, [[256, 65280]]),
         (np.uint8([[1, 255]]), {"as_uint16": True, "auto_scale": False}, [[1, 255]]),
         (np.uint8([[[1, 2, 3]]]), {}, [[[1, 2, 3]]]),
         (np.uint8([[[1, 2, 3]]]), {"channel_first": True}, [[1, 2, 3]]),

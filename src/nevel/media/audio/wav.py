@@ -1,0 +1,113 @@
+"""WAV files of integers and floats, and the same samples without a header."""
+
+import os
+import struct
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from nevel.base.logger import logger
+from nevel.media.audio.contract import check_size, widened
+from nevel.media.files import name_of
+
+INTEGER, FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
+DTYPES = {
+    (INTEGER, 1): "u1",
+    (INTEGER, 2): "<i2",
+    (INTEGER, 3): "<i4",
+    (INTEGER, 4): "<i4",
+    (FLOAT, 4): "<f4",
+    (FLOAT, 8): "<f8",
+}
+"""By coding and bytes to a sample."""
+
+_CHUNK = struct.Struct("<4sI")
+# Coding, channels, frames a second, bytes a second, bytes a frame, bits a sample.
+_FORMAT = struct.Struct("<HHIIHH")
+_UNKNOWN_SIZE = 0xFFFFFFFF  # from a program that wrote to a pipe
+
+
+class Layout(NamedTuple):
+    coding: int
+    width: int
+    channels: int
+
+
+class WavBackend:
+    def library(self) -> object:
+        return np
+
+    def decode(self, file: BinaryIO) -> np.ndarray | None:
+        start = file.read(12)
+        if (start[:4], start[8:]) != (b"RIFF", b"WAVE"):
+            return None
+        layout = None
+        while len(head := file.read(_CHUNK.size)) == _CHUNK.size:
+            kind, size = _CHUNK.unpack(head)
+            following = file.tell() + size + size % 2
+            if kind == b"fmt ":
+                layout = _layout(file.read(min(size, 40)))
+            elif kind == b"data" and layout:
+                if layout[:2] not in DTYPES:
+                    return None
+                return read_samples(file, layout, None if size == _UNKNOWN_SIZE else size)
+            file.seek(following)
+        raise ValueError("it ends before its samples start")
+
+
+def read_samples(file: BinaryIO, layout: Layout, declared: int | None) -> np.ndarray:
+    """The next `declared` bytes, or all. Memory follows what is there, not what is declared."""
+    here = file.tell()
+    present = file.seek(0, os.SEEK_END) - here
+    file.seek(here)
+    frame = layout.width * layout.channels
+    expected = -(-present // frame) if declared is None else declared // frame
+    frames = min(expected, present // frame)
+    check_size(frames * layout.channels)
+    if frames < expected:
+        logger.warning("%s is cut short: %d of %d samples.", name_of(file), frames, expected)
+    stored = np.frombuffer(file.read(frames * frame), np.uint8).reshape(-1, layout.width)
+    dtype = np.dtype(DTYPES[layout[:2]])
+    if layout.width == 3:
+        samples = widened(np.pad(stored, ((0, 0), (1, 0))).view(dtype))
+    else:
+        samples = stored.view(dtype).astype(dtype.newbyteorder("="))
+    return samples.reshape(frames, layout.channels)
+
+
+def encode(samples: np.ndarray, frame_rate: int) -> list[bytes]:
+    """The parts of a file for samples of one of `DTYPES`."""
+    frames, channels = samples.shape
+    frame, coding = channels * samples.itemsize, FLOAT if samples.dtype.kind == "f" else INTEGER
+    if frame > 0xFFFF:
+        raise ValueError(f"{channels:,} channels are too many. Check `channel_first`")
+    if samples.nbytes > _UNKNOWN_SIZE - 64 or frame_rate * frame > _UNKNOWN_SIZE:
+        raise ValueError("a WAV file holds less than 4 GiB, in all and in one second")
+    fields = _FORMAT.pack(
+        coding, channels, frame_rate, frame_rate * frame, frame, 8 * samples.itemsize
+    )
+    if coding == FLOAT:  # all codings but integers state their extension's size, and their length
+        header = _chunk(b"fmt ", fields + bytes(2)) + _chunk(b"fact", struct.pack("<I", frames))
+    else:
+        header = _chunk(b"fmt ", fields)
+    body = [
+        b"WAVE" + header + _CHUNK.pack(b"data", samples.nbytes),
+        samples.astype(samples.dtype.newbyteorder("<"), copy=False).tobytes(),
+        bytes(samples.nbytes % 2),
+    ]
+    return [_CHUNK.pack(b"RIFF", sum(map(len, body))), *body]
+
+
+def _chunk(kind: bytes, content: bytes) -> bytes:
+    return _CHUNK.pack(kind, len(content)) + content
+
+
+def _layout(fields: bytes) -> Layout:
+    if len(fields) < _FORMAT.size:
+        raise ValueError("its header is cut short")
+    coding, channels, _, _, frame, _ = _FORMAT.unpack_from(fields)
+    if channels == 0:
+        raise ValueError("its header declares no channels")
+    if coding == _EXTENSIBLE:  # the real coding starts the GUID at the end
+        coding = int.from_bytes(fields[24:26], "little")
+    return Layout(coding, frame // channels, channels)

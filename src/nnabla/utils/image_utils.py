@@ -1,3 +1,0 @@
-from nevel.media.images import imsave
-
-__all__ = ["imsave"]

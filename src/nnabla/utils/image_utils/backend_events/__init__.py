@@ -1,0 +1,3 @@
+from nnabla.utils.image_utils.backend_events import common
+
+__all__ = ["common"]
