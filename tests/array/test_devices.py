@@ -33,6 +33,13 @@ def test_an_extension_that_is_not_listed_does_not_import():
             get_extension_context(name)
 
 
+def test_a_context_for_a_missing_gpu_is_refused_when_a_node_is_built(monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 0)
+    context = nn.Context(["cudnn:float", "cpu:float"], device_id="99")
+    with pytest.raises(RuntimeError, match=r"cudnn:float.* no GPU"), nn.context_scope(context):
+        F.relu(nn.Variable((1,)))
+
+
 def train(context):
     rng, losses = np.random.RandomState(0), []
     with nn.context_scope(context), nn.parameter_scope("", {}):

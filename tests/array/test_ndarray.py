@@ -149,3 +149,21 @@ def test_dlpack_shares_memory_both_ways():
     assert tensor.tolist() == [[6] * 3] * 2
     with pytest.raises(RuntimeError, match="strides"):
         from_dlpack(tensor.T.__dlpack__())
+
+
+@pytest.mark.parametrize("code", [*"?bBhHiIlLqQefdg", ">i4"])
+def test_functions_read_every_real_dtype(code):
+    assert (array([1, 0], code) * 2).data.tolist() == [2, 0]
+
+
+def test_assigning_a_variable_in_place_of_its_values_is_named():
+    x = nn.Variable((2,))
+    with pytest.raises(TypeError, match=r"not <Variable.*Read its `d`"):
+        x.d = x
+
+
+def test_indexing_copies():
+    a = array([[1, 2], [3, 4]])
+    for part in a[0], a[...], a[:1]:
+        part.data[...] = 0
+    assert a.data.tolist() == [[1, 2], [3, 4]]

@@ -67,6 +67,13 @@ def test_matmul_follows_numpy(left, right, wrap):
     np.testing.assert_allclose(found, a @ b, atol=1e-5)
 
 
+def test_dividing_by_zero_follows_the_type_of_the_zero():
+    with np.errstate(divide="ignore"):
+        assert value(variable(A) / np.float32(0)).tolist() == [[np.inf, np.inf]]
+    with pytest.raises(ZeroDivisionError):
+        variable(A) / 0
+
+
 def test_bad_operands():
     x = variable(A)
     for left, right in [(x, A), (A, x), (A, x.data)]:

@@ -348,6 +348,12 @@ def test_rewire_on_gives_a_variable_another_producer():
             b.rewire_on(other)
 
 
+def test_a_function_has_the_rank_of_its_deepest_input():
+    x = V([1])
+    y = F.cos(x) + F.exp(F.exp(x))
+    assert (x.rank, y.parent.rank, y.rank, F.constant().parent.rank) == (0, 2, 3, 0)
+
+
 def test_clear_all_graph_links_makes_leaves():
     h = V([1]) * 2
     y = h + 1

@@ -18,7 +18,7 @@ def test_pprint_lists_functions_and_reaches_inner_variables(capsys):
     y = F.relu(PF.affine(variable(1, 2, 6), 1, w_init=np.ones((3, 1)), name="fc"))
     printer = pprint(y, forward=True, backward=True, summary=True, hidden=True, printer=True)
     assert capsys.readouterr().out.splitlines()[:4] == [
-        "fc/affine/Affine(Affine) at depth 1 with base_axis=1",
+        "fc/affine/Affine(Affine) at depth 0 with base_axis=1",
         "    input 0: (1, 3), need_grad=True",
         "        data: median 2, mean 3, std 2.16025, min 1, max 6",
         "        grad: median 1, mean 1, std 0, min 1, max 1",
@@ -43,7 +43,7 @@ def test_pprint_changes_nothing(capsys):
 def test_the_tracer_names_the_first_function_at_fault(value, flag, word):
     y, tracer = F.log(variable(value) * 2) + 1, NanInfTracer()
     with (
-        pytest.raises(ValueError, match=rf"(?s)^Log \(rank 2\) gave {word} .*MulScalar, Log$"),
+        pytest.raises(ValueError, match=rf"(?s)^Log \(rank 1\) gave {word} .*MulScalar, Log$"),
         tracer.trace(),
     ):
         y.forward(clear_buffer=True, function_post_hook=tracer.forward_post_hook)

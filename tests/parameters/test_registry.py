@@ -35,6 +35,11 @@ def test_a_callers_dictionary_keeps_parameters_apart():
     assert own == {"layer": {"w": w}} and not P.get_parameters()
 
 
+def test_a_parameter_remembers_its_initializer():
+    create("w", (2,), start := np.ones(2))
+    assert P.get_parameter("w").info.initializer is start
+
+
 def test_set_get_and_pop_deal_in_the_variable_itself():
     P.set_parameter("a/b", variable := Variable((2,)))
     assert variable.data.storage.steady

@@ -51,6 +51,17 @@ def test_gradient_utilities():
         assert list(found) == expected
 
 
+def test_a_weight_with_two_names_takes_two_turns():
+    weight = nn.Variable.from_numpy_array(np.zeros(250_000, np.float32))
+    weight.g = 1
+    solver = S.Sgd(500)
+    solver.set_parameters({"encoder": weight, "decoder": weight.get_unlinked_variable()})
+    solver.clip_grad_by_norm(1)
+    solver.update()
+    assert_allclose(weight.g, 1 / 500, rtol=1e-4)
+    assert_allclose(weight.d, -2, rtol=1e-4)
+
+
 def test_set_parameters_binds_the_new_variable_and_can_keep_the_state():
     solver, _ = with_weight(S.Adam(), [1], [1])
     solver.update()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from nevel.base.errors import GraphError
+from nevel.base.lazy import torch
 
 
 class Place(NamedTuple):
@@ -58,6 +59,8 @@ def _place(device_id: str, *backends: str) -> Place:
         if dtype and name == "cpu":
             return Place("cpu", dtype, "float32")
         if dtype and name in ("cuda", "cudnn"):
+            if not torch.cuda.device_count():
+                raise GraphError(f"The context asks for {backend}, but PyTorch sees no GPU.")
             return Place(f"cuda:{device_id or 0}", dtype, dtype)
     raise GraphError(
         f"The context names no back end that nevel has: {list(backends)}. "

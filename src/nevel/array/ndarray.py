@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
@@ -14,6 +13,7 @@ from nevel.array.context import Context
 from nevel.array.operators import Operators
 from nevel.array.storage import FLOAT, Storage
 from nevel.base.errors import GraphError
+from nevel.base.numbers import as_integer, as_real
 
 Shape = tuple[int, ...]
 
@@ -24,7 +24,7 @@ MAX_SIZE = 2**48
 def as_shape(dimensions: Iterable[SupportsIndex]) -> Shape:
     """A checked tuple of Python integers."""
     try:
-        shape = tuple(map(_dimension, dimensions))
+        shape = tuple(map(as_integer, dimensions))
     except TypeError:
         raise TypeError(f"A shape is a sequence of integers, not {dimensions!r}.") from None
     if shape and min(shape) < 0:
@@ -34,17 +34,12 @@ def as_shape(dimensions: Iterable[SupportsIndex]) -> Shape:
     return shape
 
 
-def _dimension(size: Any) -> int:
-    # Programs compute sizes with `/` and `np.prod`, and nnabla takes the floats that result.
-    whole = isinstance(size, float | np.floating) and float(size).is_integer()
-    return int(size) if whole else operator.index(size)
-
-
 def _numeric(dtype: DTypeLike) -> np.dtype:
+    """`dtype` as PyTorch knows it: in this machine's byte order, and of at most 64 bits."""
     dtype = np.dtype(dtype)
     if dtype.kind not in "biuf":
         raise TypeError(f"An array holds booleans, integers or floats, not {dtype}.")
-    return dtype if dtype.isnative else dtype.newbyteorder("=")
+    return np.dtype(f"{dtype.kind}{min(dtype.itemsize, 8)}")
 
 
 class NdArray(Operators):
@@ -120,6 +115,8 @@ class NdArray(Operators):
         if isinstance(value, int | float | np.number | np.bool_):
             self.storage.fill(float(value), zeroing=bool(value == 0))
             return
+        if isinstance(value, Operators):
+            raise TypeError(f"NumPy values are needed, not {value!r}. Read its `d` or `data`.")
         values = np.asarray(value)
         if values.shape != self._shape:  # before anything is overwritten
             extra = max(values.ndim - self.ndim, 0)
@@ -161,7 +158,7 @@ class NdArray(Operators):
 
     def fill(self, value: float) -> None:
         """Become `value` everywhere, lazily."""
-        self.storage.fill(float(value))
+        self.storage.fill(as_real(value))
 
     def clear(self) -> None:
         """Free the memory."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nevel.array import NdArray, as_shape
+from nevel.base.numbers import as_real
 from nevel.functions import bases, subscripts
 from nevel.functions.products import matmul
 from nevel.functions.wrappers import Operand
@@ -20,13 +21,13 @@ _ARRAYS = (Variable, NdArray)
 
 def _number(value: Any) -> float | None:
     """`value` as a float, or None if it is no business of these operators."""
-    if isinstance(value, np.ndarray):
-        if value.size != 1:
-            raise TypeError(
-                f"A NumPy array of shape {value.shape} cannot be an operand. "
-                "Wrap it with nn.Variable.from_numpy_array or nn.NdArray.from_numpy_array."
-            )
-        return float(value.item())
+    if isinstance(value, np.ndarray) and value.size != 1:
+        raise TypeError(
+            f"A NumPy array of shape {value.shape} cannot be an operand. "
+            "Wrap it with nn.Variable.from_numpy_array or nn.NdArray.from_numpy_array."
+        )
+    if isinstance(value, np.ndarray | np.number):
+        return np.float64(as_real(value))  # dividing by its 0 gives infinity, not an exception
     return float(value) if hasattr(value, "__float__") else None
 
 

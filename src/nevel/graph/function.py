@@ -70,6 +70,7 @@ class Function:
         self.preparations: Sequence[Routine] = ()
         self.need_grad = False
         self.rank = 0
+        """The highest rank among the inputs."""
         self.tags: dict[str, Any] = {}
 
     def __call__(
@@ -158,8 +159,8 @@ class Function:
             variable.add_consumer(reference)
             need_grad = need_grad or variable.need_grad
             if variable._parent is not None:
-                rank = max(rank, variable._parent.rank)
-        self.rank, self.need_grad = rank + 1, need_grad
+                rank = max(rank, variable._parent.rank + 1)
+        self.rank, self.need_grad = rank, need_grad
         if rank:
             walk.edited()  # a result with a new consumer must outlive passes that would free it
         for result in () if self.call.is_view else results:

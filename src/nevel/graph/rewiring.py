@@ -27,7 +27,7 @@ def rewire(variable: Variable, source: Variable) -> None:
     variable._need_grad, variable.inherited = source._need_grad, source.inherited
     variable.buffers.shared = True  # `source` stays usable, and its consumers go uncounted
     for node in sorted(dependents, key=lambda node: node.rank):
-        node.rank = 1 + max(each.rank for each in node._inputs)
+        node.rank = max(each.rank for each in node._inputs)
     walk.edited()
 
 

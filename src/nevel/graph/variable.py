@@ -230,7 +230,7 @@ class Variable(Operators):
     @property
     def rank(self) -> int:
         """The number of functions on the longest path from a leaf."""
-        return 0 if self._parent is None else self._parent.rank
+        return 0 if self._parent is None else self._parent.rank + 1
 
     @property
     def function_references(self) -> list[Function]:

@@ -33,12 +33,13 @@ Kernels never write to what they are given, and may return views of it.
 from __future__ import annotations
 
 import inspect
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
+
+from nevel.base.numbers import as_integer, as_real
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -236,17 +237,6 @@ def _attach(
     return attach
 
 
-def _integer(value: Any) -> int:
-    whole = isinstance(value, float | np.floating) and float(value).is_integer()
-    return int(value) if whole else operator.index(value)
-
-
-def _number(value: Any) -> float:
-    if isinstance(value, str | bytes):
-        raise TypeError
-    return float(value)
-
-
 def _text(value: Any) -> str:
     if not isinstance(value, str):
         raise TypeError
@@ -260,11 +250,11 @@ def _communicator(value: Any) -> Communicator:
 
 
 _COERCIONS: dict[str, Callable[[Any], Any]] = {
-    "int": _integer,
-    "float": _number,
+    "int": as_integer,
+    "float": as_real,
     "bool": bool,
     "str": _text,
     "Communicator": _communicator,
-    "Ints": lambda values: tuple(map(_integer, values)),
-    "Floats": lambda values: tuple(map(_number, values)),
+    "Ints": lambda values: tuple(map(as_integer, values)),
+    "Floats": lambda values: tuple(map(as_real, values)),
 }

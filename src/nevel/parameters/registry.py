@@ -3,6 +3,7 @@
 import contextlib
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import TypeAlias
 
 import numpy as np
@@ -54,8 +55,9 @@ def get_parameter_or_create(
     """A new variable that shares the data and gradient of the parameter `name`.
 
     A missing parameter is made first, from `initializer`: an array, a callable that takes
-    `shape`, or None for zeros. `need_grad` is stored, and decides whether `get_parameters` lists
-    it. `as_need_grad` overrides that for the returned variable alone.
+    `shape`, or None for zeros. It keeps that as `info.initializer`. `need_grad` is stored, and
+    decides whether `get_parameters` lists it. `as_need_grad` overrides that for the returned
+    variable alone.
     """
     parameter = get_parameter(name)
     if parameter is None:
@@ -63,6 +65,7 @@ def get_parameter_or_create(
             parameter = create_parameter(initializer, shape, need_grad)
         except ParameterError as error:
             raise ParameterError(f"{full_name(name, current.scope)!r}: {error}") from None
+        parameter.info = SimpleNamespace(initializer=initializer)
         set_parameter(name, parameter)
     elif shape is not None and parameter.shape != tuple(shape):
         raise ParameterError(

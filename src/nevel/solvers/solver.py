@@ -11,7 +11,9 @@ from typing import Any, TypeVar, dataclass_transform
 
 import numpy as np
 
+from nevel.array import Storage
 from nevel.base.errors import GraphError
+from nevel.base.numbers import as_real
 from nevel.engine.formula import Term
 from nevel.engine.fused import FusedPass, Sets
 from nevel.formats import solver_state
@@ -50,6 +52,18 @@ def solver(kind: Kind) -> Kind:
 def average(old: Term, new: Term, decay: float) -> Term:
     """One step of an exponential moving average."""
     return decay * old + (1 - decay) * new
+
+
+def _untied(entries: list[Entry]) -> Iterator[list[Entry]]:
+    """Batches in which no weight comes twice. One that has two names takes its turns in order."""
+    while entries:
+        first: dict[Storage, Entry] = {}
+        later = []
+        for entry in entries:
+            if first.setdefault(entry[0].buffers.data.storage, entry) is not entry:
+                later.append(entry)
+        yield list(first.values())
+        entries = later
 
 
 @functools.cache
@@ -107,11 +121,9 @@ class Solver:
     def _real(self, name: str, value: Any) -> float:
         """The value rounded to float32, which is how nnabla holds it."""
         try:
-            if not isinstance(value, str | bytes):
-                return float(np.float32(float(value)))
+            return float(np.float32(as_real(value)))
         except TypeError:
-            pass
-        raise TypeError(f"{self.name}: `{name}` must be a number, not {value!r}.")
+            raise TypeError(f"{self.name}: `{name}` must be a number, not {value!r}.") from None
 
     def _fuse(self, method: str, written: Sequence[int]) -> FusedPass:
         kind: type = type(self)
@@ -257,7 +269,7 @@ class Solver:
         """The parameters that have a gradient: all at once, or one by one between hooks."""
         due = [entry for entry in self._entries.values() if not entry[0].buffers.grad.zeroing]
         if (gathered := hooks.gather(pre_hook, post_hook)) is None:
-            yield due
+            yield from _untied(due)
             return
         for entry in due:
             for hook in gathered.before:

@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+
+import nnabla as nn
+import nnabla.functions as F
+import nnabla.solvers as S
+
+
+def test_a_size_or_axis_loses_its_fraction():
+    x = nn.Variable((5 / 2, np.float32(3.9)))
+    assert x.shape == (2, 3)
+    assert F.reshape(x, (7 / 2, -1)).shape == (3, 2)
+    assert F.softmax(x, 0.5).parent.info.args["axis"] == 0
+
+
+@pytest.mark.parametrize("half", [np.float16(0.5), np.array(0.5), np.array([[0.5]])])
+def test_an_array_of_one_element_is_a_number(half):
+    filled = nn.NdArray((1,))
+    filled.fill(half)
+    assert F.mul_scalar(filled, half).data.tolist() == [0.25]
+    assert S.Sgd(half).learning_rate() == 0.5
+
+
+@pytest.mark.parametrize("size", [np.nan, np.inf, "2", None, np.ones(2), 1j])
+def test_other_things_are_no_sizes(size):
+    with pytest.raises(TypeError, match="sequence of integers"):
+        nn.Variable((size,))
