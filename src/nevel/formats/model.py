@@ -109,7 +109,7 @@ def _merge_archive(model: Model, data: bytes, name: str, allowance: limits.Allow
         if (kind := streams.suffix_of(member)) in FORMATS:
             _merge(model, kind, content, f"{name} ({member})", allowance)
     # A state member is known by its name, which comes from an optimizer in another member.
-    owners = {_state_member(optimizer): optimizer.name for optimizer in model.proto.optimizer}
+    owners = {state_member(optimizer): optimizer.name for optimizer in model.proto.optimizer}
     for member, content in members.items():
         place = f"{name} ({member})"
         if member.endswith(_PROTOBUF_STATES):
@@ -159,7 +159,7 @@ def _members(model: Model, name: str, parameter_format: str, state_format: str) 
     if state_format == ".h5":
         for optimizer in optimizers:
             states = model.states[optimizer.name]
-            members[_state_member(optimizer)] = solver_state.states_to_hdf5(states, name)
+            members[state_member(optimizer)] = solver_state.states_to_hdf5(states, name)
     elif optimizers:
         bare = [{"name": item.name, "solver": {"type": item.solver.type}} for item in optimizers]
         holder = Model(schema.NNablaProtoBuf(optimizer=bare), states=model.states)
@@ -167,7 +167,7 @@ def _members(model: Model, name: str, parameter_format: str, state_format: str) 
     return members | {key + _ATTACHMENT: data for key, data in model.attachments.items()}
 
 
-def _state_member(optimizer: Message) -> str:
+def state_member(optimizer: Message) -> str:
     """The archive member for an optimizer's HDF5 state. No name can make a path of it."""
     stem = f"{optimizer.name}_{optimizer.solver.type}"
     for separator in "/\\:\0":

@@ -1,0 +1,11 @@
+"""Helpers for a training loop."""
+
+from nevel.compat.cli_utility import (
+    compute_full_path,
+    is_float,
+    let_data_to_variable,
+    lms_scheduler,
+    load_train_state,
+    save_optimizer_states,
+    str_to_num,
+)
