@@ -1,0 +1,33 @@
+"""Draw a sheet of augmented samples, as a loader of packed images gives them."""
+
+import argparse
+from pathlib import Path
+
+from nevel.base.errors import NevelError
+from nevel.imagenet.flags import add_data_args, add_data_aug_args
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-o", "--output", type=Path, required=True, help="the picture: .png, .jpg and so on")
+    add("-b", "--batch-size", type=int, default=36, help="how many samples (%(default)s)")
+    add("--seed", type=int, default=0, help="chooses the samples and their augmentation")
+    add("--validation", action="store_true", help="draw from --data-val")
+    add_data_args(parser)
+    add_data_aug_args(parser)
+    parser.set_defaults(data_backend="dali-cpu", dali_prefetch_queue=0)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from nevel.imagenet import get_data_loader
+    from nevel.imagenet.flags import with_defaults
+    from nevel.imagenet.options import output_of
+    from nevel.imagenet.sheet import draw_sheet
+    from nevel.media.images import write_image
+
+    train, val = get_data_loader(arguments)(arguments)
+    if (loader := val if arguments.validation else train) is None:
+        raise NevelError("--validation needs --data-val.")
+    sheet = draw_sheet(next(loader)[0], output_of(with_defaults(arguments)))
+    arguments.output.parent.mkdir(parents=True, exist_ok=True)
+    write_image(arguments.output, sheet)

@@ -1,0 +1,33 @@
+"""One image file, as the input of a trained model."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nevel.array import Context, NdArray
+from nevel.base.extras import import_extra
+from nevel.data.errors import DataError
+from nevel.imagenet.errors import PictureError
+from nevel.imagenet.flags import with_defaults
+from nevel.imagenet.options import output_of
+from nevel.imagenet.picture import Picture
+from nevel.imagenet.records import StrPath
+
+
+def load_image(args: Any, path: StrPath, ctx: Context | None = None) -> NdArray:
+    """The whole image as one sample, without a batch axis, on the device of `ctx`.
+
+    As in MXNet, it is stretched to `--image-shape`, and its EXIF orientation is not applied.
+    """
+    output, cv2 = output_of(with_defaults(args)), import_extra("cv2", "imagenet")
+    try:
+        pixels = Picture(Path(path).read_bytes(), upright=False).pixels()
+    except PictureError as error:
+        raise DataError(f"{path}: {error}.") from error
+    sample = np.empty(output.shape, output.dtype)
+    output.write(cv2.resize(pixels.astype(np.float32), (output.width, output.height)), sample)
+    array = NdArray.from_numpy_array(sample)
+    if ctx is not None:
+        array.cast(output.dtype, ctx)
+    return array

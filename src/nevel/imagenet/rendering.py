@@ -1,0 +1,66 @@
+"""Make batches on the CPU: read, decode, transform and resample each image on one thread."""
+
+import math
+import weakref
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Executor
+from random import Random
+
+import numpy as np
+
+from nevel.array import NdArray
+from nevel.array.storage import allocate
+from nevel.imagenet.cuts import View
+from nevel.imagenet.epochs import Batch
+from nevel.imagenet.output import Output
+from nevel.imagenet.picture import Picture
+from nevel.imagenet.resampling import resampling
+from nevel.imagenet.samples import Samples
+from nevel.imagenet.schedules import Share
+
+Transform = Callable[[Picture, Random], View]
+
+
+class CpuRenderer:
+    def __init__(
+        self, samples: Samples, transform: Transform, output: Output, threads: int
+    ) -> None:
+        self.threads = threads
+        self._samples, self._transform, self._output = samples, transform, output
+        self._resample = resampling(output)
+        self._spare: dict[int, deque[np.ndarray]] = {}
+
+    def start(self, share: Share, device: int, pool: Executor) -> Callable[[], Batch]:
+        data = self._memory(len(share.draws), self._spare.setdefault(device, deque(maxlen=2)))
+        labels = np.empty(len(data), np.float32)
+        rows = iter(range(len(data)))  # the threads take from it until none is left
+
+        def work() -> None:
+            for row in rows:
+                draw = share.draws[row]
+                image, labels[row], random = self._samples.read(draw)
+                with self._samples.file.naming(draw.record):
+                    self._resample(self._transform(Picture(image), random), data[row])
+
+        workers = [pool.submit(work) for _ in range(min(self.threads, len(data)))]
+
+        def wait() -> Batch:
+            for worker in workers:
+                worker.result()
+            array = NdArray(data.shape)
+            array.storage.share(data)
+            return Batch([array], [NdArray.from_numpy_array(labels)], share.pad)
+
+        return wait
+
+    def _memory(self, rows: int, spare: deque[np.ndarray]) -> np.ndarray:
+        """Room for a batch, which returns to `spare` once nothing refers to any part of it.
+
+        Fresh memory would cost a page fault for every few rows of every image.
+        """
+        shape = (rows, *self._output.shape)
+        block = spare.pop() if spare else allocate(math.prod(shape), self._output.dtype)
+        lent = np.frombuffer(block.data, block.dtype)  # the base of all views that follow
+        weakref.finalize(lent, spare.append, block)
+        return lent.reshape(shape)

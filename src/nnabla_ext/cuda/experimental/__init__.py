@@ -1,0 +1,1 @@
+"""nnabla's experimental tools for NVIDIA GPUs."""
