@@ -8,6 +8,7 @@ at a time, so that the load on the machine falls on all alike.
 
 import argparse
 import contextlib
+import importlib.resources
 import io
 import json
 import os
@@ -36,7 +37,7 @@ PHOTOGRAPHS = (
 
 def jpegs():
     """Windows of scikit-image's photographs, half of them with subsampled color."""
-    folder = Path(import_extra("skimage.data", "bench").data_dir)
+    folder = importlib.resources.files(import_extra("skimage.data", "bench"))
     photographs = [Image.open(folder / name).convert("RGB") for name in PHOTOGRAPHS]
     random = np.random.default_rng(0)
     for i in range(IMAGES):
