@@ -6,9 +6,9 @@ import traceback
 from collections.abc import Sequence
 
 from nevel.base.errors import NevelError
-from nevel.cli import forward, train, version
+from nevel.cli import forward, pack, sheet, train, version
 
-COMMANDS = {"train": train, "forward": forward, "version": version}
+COMMANDS = {"train": train, "forward": forward, "pack": pack, "sheet": sheet, "version": version}
 """Each module has `add_arguments` and `run`, and imports what is heavy only within `run`."""
 
 FAILURE = 255  # as in nnabla
