@@ -1,0 +1,1 @@
+"""Making datasets: from folders of images, and into one archive."""

@@ -1,0 +1,93 @@
+"""Find the images in a folder, and write each again as a PNG file of one size."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from nevel.base.logger import logger
+from nevel.data.errors import DataError, MissingDataError
+from nevel.data.making.framing import Frame
+from nevel.media.images import FORMATS, ImageError, write_image
+
+Listener = Callable[[str, int, int], object]
+"""Takes a status text, the steps done, and the steps in all."""
+
+# A dataset reads a backslash as a slash, and UTF-8 has no place for undecodable bytes.
+_UNFIT_FOR_A_CELL = re.compile(r"[\\\ud800-\udfff]")
+
+
+def find_images(source: Path, outdir: Path) -> list[Path]:
+    """The images under `source`, relative to it and sorted, but none hidden or in `outdir`."""
+    if not source.is_dir():
+        raise MissingDataError(f"{source} is not a folder.")
+    if source.resolve() == outdir.resolve():
+        raise DataError(f"{outdir} holds the source images. Name another folder for the results.")
+
+    def search(folder: Path, closed: frozenset[Path]) -> Iterable[Path]:
+        for name in sorted(name for name in os.listdir(folder) if not name.startswith(".")):
+            path = folder / name
+            if not path.is_dir():
+                if path.suffix.lower() in (*FORMATS, ".dcm"):
+                    yield path.relative_to(source)
+            elif (real := path.resolve()) not in closed:  # a link may lead in a circle
+                yield from search(path, closed | {real})
+
+    return list(search(source, frozenset({source.resolve(), outdir.resolve()})))
+
+
+def png_names(images: Iterable[Path]) -> dict[Path, str]:
+    """The name of each image's copy. Of `a.bmp` and `a.jpg`, the second becomes `a_2.png`."""
+    names: dict[Path, str] = {}
+    taken: set[str] = set()
+    for image in images:
+        stem = _UNFIT_FOR_A_CELL.sub("_", image.with_suffix("").as_posix())
+        name, count = f"{stem}.png", 1
+        while name.casefold() in taken:  # as Windows and macOS compare them
+            count += 1
+            name = f"{stem}_{count}.png"
+        names[image] = name
+        taken.add(name.casefold())
+    return names
+
+
+def protect(sources: Iterable[Path], results: Iterable[Path]) -> None:
+    """Refuse results that would take the place of what they are made from."""
+    originals = {path.resolve() for path in sources}
+    for path in results:
+        if path.resolve() in originals:
+            raise DataError(f"{path} is a source, and would be replaced. Name another destination.")
+
+
+def convert(
+    copies: Mapping[Path, Path], frame: Frame, listener: Listener | None
+) -> dict[Path, np.ndarray]:
+    """Write each image's copy, and return its window. One that cannot be read gives a warning."""
+
+    def copy(source: Path) -> np.ndarray | None:
+        try:
+            pixels, window = frame.read(source)
+        except (ImageError, OSError) as error:
+            logger.warning("An image is left out: %s", error)
+            return None
+        copies[source].parent.mkdir(parents=True, exist_ok=True)
+        write_image(copies[source], pixels.transpose(2, 0, 1))
+        return window
+
+    windows = {}
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        try:
+            results = zip(copies, pool.map(copy, copies), strict=True)
+            for done, (source, window) in enumerate(results, start=1):
+                if window is not None:
+                    windows[source] = window
+                if listener:
+                    listener(f"image {done} of {len(copies)}", done, len(copies))
+        finally:
+            pool.shutdown(cancel_futures=True)
+    if not windows:
+        raise DataError(f"None of the {len(copies)} images can be read.")
+    return windows
