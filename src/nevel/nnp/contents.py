@@ -97,7 +97,10 @@ def contents_to_proto(
         fields = entry.pick(*_DATASET_KEYS)
         proto.dataset.add(name=entry["name"], variable=list(entry["variables"]), **fields)
     for entry in _entries(contents, "optimizers"):
-        proto.optimizer.append(_optimizer(entry, _network_of(entry, networks), parameters))
+        if networks:
+            proto.optimizer.append(_optimizer(entry, _network_of(entry, networks), parameters))
+        else:
+            proto.optimizer.append(_solver_alone(entry))
     for entry in _entries(contents, "monitors"):
         proto.monitor.append(_monitor(entry, _network_of(entry, networks)))
     for entry in _entries(contents, "executors"):
@@ -135,16 +138,29 @@ def _optimizer(
     entry: _Entry, network: _SavedNetwork, parameters: Mapping[str, Variable]
 ) -> Message:
     optimizer = _fed_by_datasets(schema.Optimizer, entry, network)
-    optimizer.update_interval = entry.get("update_interval", 0)
-    decay = entry.pick("weight_decay", "lr_decay", "lr_decay_interval")
-    optimizer.solver.CopyFrom(schema.Solver(type=entry["solver"].name, **decay))
-    write_arguments(optimizer.solver, entry["solver"].info)
+    _describe_solver(optimizer, entry)
     for name in entry.get("loss_variables", network.outputs):
         optimizer.loss_variable.add(variable_name=network.find(name, entry))
     for name in network.parameters:
         rate = float(parameters[name].need_grad)
         optimizer.parameter_variable.add(variable_name=name, learning_rate_multiplier=rate)
     return optimizer
+
+
+def _solver_alone(entry: _Entry) -> Message:
+    """An optimizer in a file that has no networks, and is written for the solver's state."""
+    optimizer = schema.Optimizer(name=entry["name"], network_name=entry.get("network"))
+    _describe_solver(optimizer, entry)
+    for name in entry["solver"].get_parameters():
+        optimizer.parameter_variable.add(variable_name=name, learning_rate_multiplier=1)
+    return optimizer
+
+
+def _describe_solver(optimizer: Message, entry: _Entry) -> None:
+    optimizer.update_interval = entry.get("update_interval", 0)
+    decay = entry.pick("weight_decay", "lr_decay", "lr_decay_interval")
+    optimizer.solver.CopyFrom(schema.Solver(type=entry["solver"].name, **decay))
+    write_arguments(optimizer.solver, entry["solver"].info)
 
 
 def _monitor(entry: _Entry, network: _SavedNetwork) -> Message:

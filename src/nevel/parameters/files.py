@@ -1,6 +1,7 @@
 """Moving parameters between the current scope and files."""
 
-from collections.abc import Iterable, Mapping
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping
 
 from nevel.base.logger import logger
 from nevel.formats import schema, streams
@@ -81,6 +82,25 @@ def install(parameters: Mapping[str, SavedParameter], origin: str) -> None:
         if (variable := get_parameter(key)) is None:
             set_parameter(key, variable := Variable(array.shape))
         variable.d, variable.need_grad = array, need_grad
+
+
+@contextlib.contextmanager
+def installing(parameters: Mapping[str, SavedParameter], origin: str) -> Iterator[None]:
+    """`install`, for a block that builds on the parameters and may fail, or add to them.
+
+    The block runs in a copy of the current scope, which itself changes only after a good end.
+    """
+    existing = get_parameters(grad_only=False)
+    with parameter_scope("", {}):
+        for key, variable in existing.items():
+            set_parameter(key, variable)
+        overwrites = {key: saved for key, saved in parameters.items() if key in existing}
+        install({key: saved for key, saved in parameters.items() if key not in existing}, origin)
+        yield
+        added = get_parameters(grad_only=False)
+    install(overwrites, origin)
+    for key, variable in added.items():
+        set_parameter(key, variable)
 
 
 def _check_fit(parameters: Mapping[str, SavedParameter]) -> None:

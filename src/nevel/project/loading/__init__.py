@@ -1,0 +1,1 @@
+"""`load`: a project's parts as plain objects, for programs that run their own loop over them."""
