@@ -3,7 +3,7 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO
 
@@ -37,6 +37,15 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             draft.unlink()
         raise
     _sync_folder(target.parent)
+
+
+def write_together(files: Mapping[Path, bytes]) -> None:
+    """Replace several files, in order. None is replaced until there has been room for all."""
+    with contextlib.ExitStack() as stack:
+        for path, data in reversed(list(files.items())):
+            file = stack.enter_context(atomic_write(path))
+            file.write(data)
+            file.flush()
 
 
 def _sync_folder(folder: Path) -> None:

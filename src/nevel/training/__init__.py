@@ -1,1 +1,5 @@
-"""What a program's own training loop uses: monitors, schedules, and a ready-made loop."""
+"""What a program's own training loop uses: monitors, schedules, checkpoints and a ready-made loop."""
+
+from nevel.training.checkpoints import load_checkpoint, save_checkpoint
+
+__all__ = ["load_checkpoint", "save_checkpoint"]
