@@ -21,8 +21,10 @@ CONTEXT = 'global_config { default_context { backends: "%s:float" device_id: "99
 
 @pytest.fixture(autouse=True)
 def alone():
-    with nn.parameter_scope("", {}), nn.context_scope(nn.get_current_context()):
+    context = nn.get_current_context()
+    with nn.parameter_scope("", {}):
         yield
+    nn.set_default_context(context)
 
 
 @pytest.fixture
@@ -156,7 +158,9 @@ def test_a_fault_names_its_place_and_changes_nothing(text, old, new, message):
         with nn.parameter_scope("", dict(before)):
             with pytest.raises(ValueError, match=f"m.nnp: {message}"):
                 load(path)
-            assert [each.d for each in nn.get_parameters(grad_only=False).values()] == [0] * len(before)
+            assert [each.d for each in nn.get_parameters(grad_only=False).values()] == [0] * len(
+                before
+            )
     assert nn.get_current_context().device_id != "99"
 
 

@@ -1,4 +1,4 @@
-"""What a program's own training loop uses: monitors, schedules, checkpoints and a ready-made loop."""
+"""What a program's own training uses: monitors, schedules, checkpoints and a ready-made loop."""
 
 from nevel.training.checkpoints import load_checkpoint, save_checkpoint
 

@@ -1,8 +1,8 @@
 """Checkpoints for training scripts, in the layout of nnabla's examples.
 
-    params_<n>.h5          the parameters of the current scope
-    <key>_states_<n>.h5    each solver's state; `states_<n>.h5` for the key ""
-    checkpoint_<n>.json    names the others, and is what makes them a checkpoint
+params_<n>.h5          the parameters of the current scope
+<key>_states_<n>.h5    each solver's state; `states_<n>.h5` for the key ""
+checkpoint_<n>.json    names the others, and is what makes them a checkpoint
 """
 
 import contextlib
