@@ -6,9 +6,27 @@ import traceback
 from collections.abc import Sequence
 
 from nevel.base.errors import NevelError
-from nevel.cli import forward, pack, sheet, train, version
+from nevel.cli import (
+    create_image_classification_dataset,
+    create_object_detection_dataset,
+    create_tar,
+    forward,
+    pack,
+    sheet,
+    train,
+    version,
+)
 
-COMMANDS = {"train": train, "forward": forward, "pack": pack, "sheet": sheet, "version": version}
+COMMANDS = {
+    "train": train,
+    "forward": forward,
+    "pack": pack,
+    "sheet": sheet,
+    "create_image_classification_dataset": create_image_classification_dataset,
+    "create_object_detection_dataset": create_object_detection_dataset,
+    "create_tar": create_tar,
+    "version": version,
+}
 """Each module has `add_arguments` and `run`, and imports what is heavy only within `run`."""
 
 FAILURE = 255  # as in nnabla
