@@ -14,6 +14,10 @@ from nevel.ops.surrogates import magnitude
 
 ALL_AXES = derived(lambda x: range(len(x)))
 
+EXACT_TERMS = 2**14
+"""A sum or mean of everything, as a loss is, rounds only once if it has no more terms than this.
+The order of the terms then cannot matter, so all tiers agree, and finite differences stay clean."""
+
 
 def reduced_shape(x: Shape, axes: Ints, keep_dims: bool) -> Shape:
     gone = axes_in(x, axes)
@@ -21,9 +25,16 @@ def reduced_shape(x: Shape, axes: Ints, keep_dims: bool) -> Shape:
     return collapsed(x, axes) if keep_dims else kept
 
 
+def _is_exact(x: Tensor, axes: Ints) -> bool:
+    size = x.numel()
+    return x.is_cpu and 1 < size <= EXACT_TERMS and size == math.prod(x.shape[a] for a in axes)
+
+
 @op("Sum", shape=reduced_shape)
 def sum_(x: Tensor, axes: Ints = ALL_AXES, keep_dims: bool = False) -> Tensor:
     """The sum along `axes`, by default all. With `keep_dims` they stay, with size 1."""
+    if _is_exact(x, axes):
+        return x.sum(axes_in(x.shape, axes), keep_dims, dtype=torch.float64).to(x.dtype)
     return x.sum(axes_in(x.shape, axes), keep_dims) if axes else x
 
 
@@ -35,6 +46,8 @@ def _(dy: Tensor, x_shape: Shape, axes: Ints) -> Tensor:
 @op("Mean", shape=reduced_shape)
 def mean(x: Tensor, axes: Ints = ALL_AXES, keep_dims: bool = False) -> Tensor:
     """The mean along `axes`, by default all. With `keep_dims` they stay, with size 1."""
+    if _is_exact(x, axes):
+        return sum_.kernel(x, axes, keep_dims) / x.numel()
     return x.mean(axes_in(x.shape, axes), keep_dims) if axes else x
 
 

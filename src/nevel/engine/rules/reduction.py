@@ -1,5 +1,6 @@
 """Sums and means, softmax, and the softmax loss."""
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -12,15 +13,28 @@ from nevel.engine.rewrite import Writer
 from nevel.engine.rules.matching import OpRules
 from nevel.engine.rules.primitives import along_rows, each, moved, summed
 from nevel.ops.labels import check_labels
+from nevel.ops.reductions import EXACT_TERMS
 
 rules = OpRules()
 
 _MOST_CLASSES = 2**24  # labels travel as floats
 
 
+def _exact_sum(terms: int, x: Term) -> Term:
+    """Adding and removing a large number splits each term in two. The coarse parts have so few
+    digits that they add up without error, and the fine ones are too small for theirs to show."""
+    large = abs(x).row_max() * 2.0 ** (terms.bit_length() + 1)
+    coarse = x + large - large
+    return (large < 1e38).choose(coarse.row_sum() + (x - coarse).row_sum(), x.row_sum())
+
+
 @rules.op("Sum", "Mean")
 def _(w: Writer, step: Step, x: Value, axes: tuple[int, ...]) -> Value:
-    total = summed(w, {axis % max(x.ndim, 1) for axis in axes}, x)
+    dropped = {axis % max(x.ndim, 1) for axis in axes}
+    if 1 < x.size <= EXACT_TERMS and x.size == math.prod(x.shape[axis] for axis in dropped):
+        (total,) = along_rows(w, functools.partial(_exact_sum, x.size), w.reshape(x, (1, x.size)))
+    else:
+        total = summed(w, dropped, x)
     return (
         total if step.action.name == "Sum" else each(w, lambda t: t / (x.size // total.size), total)
     )
