@@ -2,7 +2,12 @@
 
 import nevel.transform as _  # gives Variable its `no_grad`
 from nevel.array import Context, NdArray
-from nevel.compat.allocators import array_classes, prefer_cached_array, reset_array_preference
+from nevel.compat.allocators import (
+    add_available_context,
+    array_classes,
+    prefer_cached_array,
+    reset_array_preference,
+)
 from nevel.graph import Variable, forward_all
 from nevel.graph.hooks import (
     set_function_post_hook,
@@ -18,6 +23,7 @@ from nevel.solvers.hooks import (
 )
 from nnabla import (
     _dropout_workaround,
+    _init,
     _variable,
     backward_function,
     backward_functions,
@@ -67,3 +73,6 @@ from nnabla.recompute import recompute, recompute_fn, set_global_recompute
 
 __version__ = "1.39.0"
 """The version of nnabla whose interface this is. nevel's own is `nevel.__version__`."""
+
+__build_number__ = 240523014612
+"""That of the same release."""

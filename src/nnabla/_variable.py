@@ -2,3 +2,4 @@
 
 from nevel.array import Context
 from nevel.graph import Variable
+from nevel.graph.hooks import CommunicatorBackwardCallback

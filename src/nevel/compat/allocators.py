@@ -7,6 +7,15 @@ from nevel.base.lazy import torch
 
 _prefers_cached = True
 
+available_contexts: list[object] = ["cpu"]
+"""The extensions that have announced themselves."""
+
+
+def add_available_context(ctx: object) -> None:
+    """List an extension in `available_contexts`, once."""
+    if ctx not in available_contexts:
+        available_contexts.append(ctx)
+
 
 def prefer_cached_array(prefer: bool) -> None:
     """Choose the order of `array_classes`."""
@@ -37,3 +46,9 @@ def clear_memory_cache() -> None:
     gc.collect()
     if "torch" in sys.modules:
         torch.cuda.empty_cache()
+
+
+def print_memory_cache_map() -> None:
+    """Print what is cached for later arrays, which only PyTorch does, and only on a GPU."""
+    on_gpu = "torch" in sys.modules and torch.cuda.is_initialized()
+    print(torch.cuda.memory_summary() if on_gpu else "No memory is cached for arrays.")

@@ -2,31 +2,51 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from nevel.array import Context, Shape
-from nevel.functions.grad import default_rule, random_numbers
+from nevel.base.errors import GraphError
+from nevel.functions.grad import random_numbers
 from nevel.graph import Function, Variable, modes
 from nevel.graph.python_function import PythonFunction
 from nevel.ops import REGISTRY
 from nevel.ops.call import Source, bind
-from nevel.ops.derivative import SUFFIX, derivative
+from nevel.ops.declare import REQUIRED, Derived
+from nevel.ops.derivative import derivative
 
 
-class _Named(PythonFunction):
+@functools.cache
+def signature_with(type_name: str, *leading: str) -> inspect.Signature:
+    """The signature of a function that takes `leading`, and then the arguments of an op."""
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    defaults = dict.fromkeys(leading, REQUIRED) | {
+        name: None if isinstance(each.default, Derived) else each.default
+        for name, each in REGISTRY[type_name].arguments.items()
+    }
+    return inspect.Signature([inspect.Parameter(n, kind, default=d) for n, d in defaults.items()])
+
+
+class NamedGradient(PythonFunction):
     """Called on the output's gradient, then on the op's inputs that it reads.
 
     The shape of an input that it does not read is set beforehand, as `xshape` or `wshape`.
     """
 
     of: ClassVar[str]
+    __signature__: ClassVar[inspect.Signature]
     xshape: Shape = ()
     wshape: Shape = ()
 
+    def __init_subclass__(cls) -> None:
+        if "of" in vars(cls) and cls.__init__ is NamedGradient.__init__:
+            cls.__signature__ = signature_with(cls.of, "ctx")
+
     def __init__(self, ctx: Context | None, *args: Any, **kwargs: Any) -> None:
         super().__init__(ctx)
-        self._args = dict(zip(REGISTRY[self.of].arguments, args, strict=False)) | kwargs
+        self._args = signature_with(self.of).bind(*args, **kwargs).arguments
 
     @property
     def args(self) -> dict[str, Any]:
@@ -37,6 +57,10 @@ class _Named(PythonFunction):
 
     def min_outputs(self) -> int:
         return 1
+
+    def yielding(self, shapes: Sequence[Shape]) -> None:
+        """Set what it has to be told beforehand from the shapes of its results."""
+        self.xshape = self.wshape = shapes[0]
 
     def _operands(self, others: Sequence[Variable]) -> list[Variable | Shape]:
         """For each input of the op, the variable or, if it is not read, its shape."""
@@ -60,17 +84,17 @@ class _Named(PythonFunction):
         return node(dy, *others, auto_forward=modes.current.auto_forward, outputs=outputs)
 
 
-class _DataGrad(_Named):
+class _DataGrad(NamedGradient):
     def _operands(self, others: Sequence[Variable]) -> list[Variable | Shape]:
         return [tuple(self.xshape), *others]
 
 
-class _FilterGrad(_Named):
+class _FilterGrad(NamedGradient):
     def _operands(self, others: Sequence[Variable]) -> list[Variable | Shape]:
         return [*others, tuple(self.wshape)]
 
 
-def _named(of: str, kind: type[_Named]) -> type[_Named]:
+def _named(of: str, kind: type[NamedGradient]) -> type[NamedGradient]:
     doc = f"The gradient of `{of}` for one input, as a function of its own."
     return type(of + kind.__name__.lstrip("_"), (kind,), {"of": of, "__doc__": doc})
 
@@ -82,27 +106,57 @@ ConvolutionDataGrad = _named("Convolution", _DataGrad)
 ConvolutionFilterGrad = _named("Convolution", _FilterGrad)
 DeconvolutionDataGrad = _named("Deconvolution", _DataGrad)
 DeconvolutionFilterGrad = _named("Deconvolution", _FilterGrad)
-EmbedFilterGrad = _named("Embed", _FilterGrad)
 GlobalAveragePoolingDataGrad = _named("GlobalAveragePooling", _DataGrad)
 InterpolateDataGrad = _named("Interpolate", _DataGrad)
 PadDataGrad = _named("Pad", _DataGrad)
 SliceDataGrad = _named("Slice", _DataGrad)
-SumPoolingDataGrad = _named("SumPooling", _DataGrad)
 TransposeDataGrad = _named("Transpose", _DataGrad)
 UnpoolingDataGrad = _named("Unpooling", _DataGrad)
 
 
-class ConcatenateDataGrad(_Named):
+class EmbedFilterGrad(_FilterGrad):
+    """The gradient of `Embed` for its table."""
+
+    of = "Embed"
+
+    def __init__(self, ctx: Context | None, base_axis: int = 1) -> None:
+        if base_axis != 1:
+            raise GraphError(f"EmbedFilterGrad: `base_axis` is {base_axis}, but can only be 1.")
+        super().__init__(ctx)
+
+
+class SumPoolingDataGrad(_DataGrad):
+    """The gradient of `SumPooling`. A sum is the same whether or not it is `including_pad`."""
+
+    of = "SumPooling"
+
+    def __init__(
+        self,
+        ctx: Context | None,
+        kernel: Sequence[int],
+        stride: Sequence[int] | None = None,
+        ignore_border: bool = True,
+        pad: Sequence[int] | None = None,
+        channel_last: bool = False,
+        including_pad: bool = True,
+    ) -> None:
+        super().__init__(ctx, kernel, stride, ignore_border, pad, channel_last)
+
+
+class ConcatenateDataGrad(NamedGradient):
     """The gradients of `Concatenate` for inputs of the shapes `xshapes`."""
 
     of = "Concatenate"
     xshapes: Sequence[Shape] = ()
 
+    def yielding(self, shapes: Sequence[Shape]) -> None:
+        self.xshapes = shapes
+
     def _operands(self, others: Sequence[Variable]) -> list[Variable | Shape]:
         return [tuple(shape) for shape in self.xshapes]
 
 
-class BatchNormalizationBackward(_Named):
+class BatchNormalizationBackward(NamedGradient):
     """The gradients of `x`, `beta` and `gamma`, from that of the output and all the inputs."""
 
     of = "BatchNormalization"
@@ -114,11 +168,14 @@ class BatchNormalizationBackward(_Named):
         return list(range(len(operands) - 2))
 
 
-class FusedBatchNormalizationBackward(_Named):
+class FusedBatchNormalizationBackward(NamedGradient):
     """The same for the fused function. The output follows the variance, and then `z` if any."""
 
     of = "FusedBatchNormalization"
     is_add = False
+
+    def yielding(self, shapes: Sequence[Shape]) -> None:
+        self.is_add = len(shapes) > 3
 
     def _operands(self, others: Sequence[Variable]) -> list[Variable | Shape]:
         return [*others[:5], *others[6 : 6 + self.is_add]]
@@ -137,39 +194,3 @@ def dropout_mask(dropout_input: Variable) -> Variable:
     if not nodes:
         raise ValueError("No dropout has been applied to this variable.")
     return random_numbers(nodes[-1])
-
-
-# The rules of `nn.grad` for those ops, and for their gradients.
-affine_backward = default_rule("Affine")
-affine_data_grad_backward = default_rule("Affine" + SUFFIX)
-affine_filter_grad_backward = default_rule("Affine" + SUFFIX)
-average_pooling_backward = default_rule("AveragePooling")
-average_pooling_data_grad_backward = default_rule("AveragePooling" + SUFFIX)
-batch_normalization_backward = default_rule("BatchNormalization")
-batch_normalization_backward_backward = default_rule("BatchNormalization" + SUFFIX)
-concatenate_backward = default_rule("Concatenate")
-concatenate_data_grad_backward = default_rule("Concatenate" + SUFFIX)
-convolution_backward = default_rule("Convolution")
-convolution_data_grad_backward = default_rule("Convolution" + SUFFIX)
-convolution_filter_grad_backward = default_rule("Convolution" + SUFFIX)
-deconvolution_backward = default_rule("Deconvolution")
-deconvolution_data_grad_backward = default_rule("Deconvolution" + SUFFIX)
-deconvolution_filter_grad_backward = default_rule("Deconvolution" + SUFFIX)
-embed_backward = default_rule("Embed")
-embed_filter_grad_backward = default_rule("Embed" + SUFFIX)
-fused_batch_normalization_backward = default_rule("FusedBatchNormalization")
-fused_batch_normalization_backward_backward = default_rule("FusedBatchNormalization" + SUFFIX)
-global_average_pooling_backward = default_rule("GlobalAveragePooling")
-global_average_pooling_data_grad_backward = default_rule("GlobalAveragePooling" + SUFFIX)
-interpolate_backward = default_rule("Interpolate")
-interpolate_data_grad_backward = default_rule("Interpolate" + SUFFIX)
-pad_backward = default_rule("Pad")
-pad_data_grad_backward = default_rule("Pad" + SUFFIX)
-slice_backward = default_rule("Slice")
-slice_data_grad_backward = default_rule("Slice" + SUFFIX)
-sum_pooling_backward = default_rule("SumPooling")
-sum_pooling_data_grad_backward = default_rule("SumPooling" + SUFFIX)
-transpose_backward = default_rule("Transpose")
-transpose_data_grad_backward = default_rule("Transpose" + SUFFIX)
-unpooling_backward = default_rule("Unpooling")
-unpooling_data_grad_backward = default_rule("Unpooling" + SUFFIX)

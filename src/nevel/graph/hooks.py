@@ -13,6 +13,24 @@ class Hooks(NamedTuple):
     """Called last, when what the function no longer needs has been freed."""
 
 
+class CommunicatorBackwardCallback:
+    """Work that a communicator does as part of `backward`, such as summing the gradients."""
+
+    def __init__(self, on_finish_backward: Callable[[], object]) -> None:
+        self.on_finish_backward = on_finish_backward
+
+
+def callbacks_in(given: object) -> list[CommunicatorBackwardCallback]:
+    """The `communicator_callbacks` of a backward pass, which may be one or several."""
+    listed = list(given) if isinstance(given, list | tuple) else [given]
+    for each in listed:
+        if not isinstance(each, CommunicatorBackwardCallback):
+            raise TypeError(
+                f"backward: `communicator_callbacks` takes a communicator's, not {each!r}."
+            )
+    return listed
+
+
 class HookTable:
     """The hooks that apply to every call, by the keys that the program gave them."""
 

@@ -11,6 +11,8 @@ from nevel.array import Context
 
 class _Modes(threading.local):
     context = Context()
+    context_level = 0
+    """How many `context_scope`s are open."""
     auto_forward = False
     no_grad = False
     recompute = False
@@ -42,9 +44,11 @@ def set_default_context(ctx: Context) -> None:
     _Modes.context = _checked(ctx)
 
 
-def context_scope(ctx: Context) -> contextlib.AbstractContextManager[None]:
+@contextlib.contextmanager
+def context_scope(ctx: Context) -> Iterator[None]:
     """Build functions in `ctx` within a `with` block."""
-    return override("context", _checked(ctx))
+    with override("context", _checked(ctx)), override("context_level", current.context_level + 1):
+        yield
 
 
 def _checked(ctx: Context) -> Context:

@@ -314,10 +314,11 @@ class Variable(Operators):
         """
         if self._parent is None:
             raise GraphError("backward: this variable is a leaf; no function computes it.")
-        if communicator_callbacks:
-            raise NotImplementedError("backward: nevel has no communicator to call back.")
+        callbacks = hooks.callbacks_in(communicator_callbacks) if communicator_callbacks else ()
         gathered = hooks.gather(function_pre_hook, function_post_hook)
         schedule.backward(self, self._seed(grad), bool(clear_buffer), gathered)
+        for callback in callbacks:
+            callback.on_finish_backward()
 
     def _seed(self, grad: ArrayLike | NdArray | None) -> NdArray:
         if grad is None:

@@ -1,7 +1,4 @@
 """The gradients of `transpose`, as functions of their own."""
 
-from nevel.compat.gradient_classes import (
-    TransposeDataGrad,
-    transpose_backward,
-    transpose_data_grad_backward,
-)
+from nevel.compat.gradient_classes import TransposeDataGrad
+from nevel.compat.gradient_rules import transpose_backward, transpose_data_grad_backward

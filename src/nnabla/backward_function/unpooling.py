@@ -1,7 +1,4 @@
 """The gradients of `unpooling`, as functions of their own."""
 
-from nevel.compat.gradient_classes import (
-    UnpoolingDataGrad,
-    unpooling_backward,
-    unpooling_data_grad_backward,
-)
+from nevel.compat.gradient_classes import UnpoolingDataGrad
+from nevel.compat.gradient_rules import unpooling_backward, unpooling_data_grad_backward

@@ -2,7 +2,7 @@
 
 from nevel.nnp.graph_def.graph import ProtoExecutor, ProtoGraph, load, save
 from nevel.nnp.graph_def.network import ProtoNetwork
-from nevel.nnp.graph_def.parts import ProtoFunction, ProtoVariable
+from nevel.nnp.graph_def.parts import LoopControlFunction, ProtoFunction, ProtoVariable, RepeatInfo
 from nevel.nnp.graph_def.tracing import (
     FlatModule,
     ProtoGraphBuilder,

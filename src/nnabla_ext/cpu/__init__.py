@@ -6,3 +6,4 @@ from nevel.array.devices import cpu_devices as get_devices
 from nevel.array.devices import cpu_synchronize as device_synchronize
 from nevel.array.devices import cpu_synchronize as synchronize
 from nevel.compat.allocators import array_classes, clear_memory_cache
+from nnabla import __version__

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 from numpy.random import RandomState
@@ -17,6 +18,18 @@ from nevel.nnp.network import op_of
 
 if TYPE_CHECKING:
     from nevel.nnp.graph_def.network import ProtoNetwork
+
+
+@dataclass
+class RepeatInfo:
+    """A loop of a stored network: its name, and how many turns it has."""
+
+    id: str
+    times: int
+
+
+class LoopControlFunction:
+    """The kind of `RepeatStart`, `Delay` and the like. Loading unrolls loops, and so drops them."""
 
 
 class _Part:
