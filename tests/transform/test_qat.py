@@ -1,3 +1,4 @@
+import functools
 import json
 from pathlib import Path
 
@@ -73,6 +74,55 @@ def test_a_quantised_layer_computes_on_integers():
     expected = integers(x.d, sx) @ integers(w, sw) + integers(b, sx * sw)
     assert_close(computed(y), expected * sx * sw)
     assert y.need_grad
+
+
+def quantised(y, **settings):
+    common = {"skip_inputs_layers": [], "skip_outputs_layers": []}
+    common |= {"recorder_activation": qnn.MinMaxMinMaxRecorderCallback}
+    common |= {"pow2": qnn.QATConfig.RoundingMethod.NOTROUND}
+    scheduler = qnn.QATScheduler(configured(**common, **settings))
+    scheduler(y)
+    scheduler.step()
+    y.forward()
+    scheduler.step()
+    return computed(y)
+
+
+@pytest.mark.parametrize(
+    ("function", "shape", "axis"),
+    [
+        (F.affine, (36, 4), 1),
+        (F.convolution, (4, 4, 2, 2), 0),
+        (F.depthwise_convolution, (4, 2, 2), 0),
+        (functools.partial(F.deconvolution, group=2), (4, 2, 2, 2), 1),
+    ],
+)
+def test_a_scale_for_each_channel_keeps_the_small_ones_accurate(function, shape, axis):
+    rng = np.random.RandomState(0)
+    sizes = 100.0 ** -np.indices(shape)[axis]
+    x, w = (
+        nn.Variable.from_numpy_array(rng.uniform(-1, 1, s) * k)
+        for s, k in [((8, 4, 3, 3), 1), (shape, sizes)]
+    )
+    y = function(x, w, nn.Variable((4,)))
+    exact = computed(y).copy()
+    error = quantised(y, channel_wise=True, zero_point=True) - exact
+    for channel in range(4):
+        assert 0 < abs(error[:, channel]).max() < 0.03 * abs(exact[:, channel]).max()
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_a_zero_point_fits_the_integers_to_a_lopsided_range(dtype):
+    x = nn.Variable.from_numpy_array(np.linspace(-1, 9, 99))
+    error = quantised(F.identity(x), zero_point=True, dtype=dtype) - x.d
+    assert 0 < abs(error).max() <= 10 / 255 * 0.51
+
+
+def test_a_config_that_misdescribes_the_graph_is_refused():
+    y = PF.convolution(random_variable(1, 2, 3, 3), 2, (1, 1))
+    for wrong in {"channel_last": True}, {"ext_name": "cuda"}:
+        with pytest.raises(GraphError, match=next(iter(wrong))):
+            quantised(y, **wrong)
 
 
 @pytest.mark.parametrize(

@@ -41,3 +41,13 @@ def channel_axes(f: Function, ndim: int, channel_last: bool) -> range:
     if f.name == "Affine":
         return range(base, ndim)
     return range(ndim - 1, ndim) if channel_last else range(base, base + 1)
+
+
+def output_axes_of_weight(f: Function) -> tuple[int, ...]:
+    """The axes of the weights that each output channel takes just one position of."""
+    ndim, args = f.inputs[1].ndim, f.arguments
+    if f.name == "Affine":
+        return tuple(range(1, ndim))
+    if f.name == "Deconvolution":
+        return (ndim - 1 if args["channel_last"] else 1,)
+    return (0,) if args.get("divisor", 1) == 1 else ()

@@ -63,12 +63,15 @@ class QATConfig:
     round_mode = "HALF_TO_EVEN"
     pow2 = RoundingMethod.ROUND
     """How a scale is taken to a power of two."""
-
-    # These change nothing, in nnabla or here.
-    channel_last = False
     channel_wise = False
-    ext_name = "cudnn"
+    """Whether weights get a scale for each output channel."""
     zero_point = False
+    """Whether the integers are centred on the recorded range, and not on 0."""
+
+    # About the graph. Its functions know both, so these are only checked against them.
+    channel_last = False
+    ext_name = "cudnn"
+    """The default suits any context."""
 
 
 class QATTensorRTConfig(QATConfig):

@@ -3,16 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 import nevel.functions as F
 from nevel.base.errors import GraphError
-from nevel.base.logger import logger
 from nevel.graph import Function, Variable
 from nevel.parameters import parameter_scope
 from nevel.transform.channels import DEPTHWISE, LINEAR
 from nevel.transform.converter import FunctionModifier, Graph, Inputs, rebuilt
 from nevel.transform.derived import values
 from nevel.transform.qat.config import PrecisionMode, QATConfig
-from nevel.transform.qat.recorders import RecorderCallback, store_scale
+from nevel.transform.qat.recorders import RecorderCallback, store_scale, zero_point_for
 from nevel.transform.qat.sites import Site, Sites, outermost
 
 Scale = tuple[Variable, Variable]
@@ -21,6 +22,12 @@ Scale = tuple[Variable, Variable]
 
 def _recorder(config: QATConfig, site: Site) -> type[RecorderCallback]:
     return config.recorder_weight if site.is_weight else config.recorder_activation
+
+
+def _channels(config: QATConfig, site: Site) -> dict[str, Any]:
+    """Keywords for a recorder. A program's own may not know them, so they come only if needed."""
+    wanted = config.channel_wise and site.channel_axes
+    return {"axes": site.channel_axes, "channel_wise": True} if wanted else {}
 
 
 class _SiteModifier(FunctionModifier):
@@ -35,6 +42,8 @@ class _SiteModifier(FunctionModifier):
                 "`functions_ranks` belongs to another graph. Record the ranks of the graph that "
                 "this modifier gets, and give it a GraphConverter of its own."
             )
+        for f in graph.functions:
+            _check_description(self._config, f)
         self._left_alone = outermost(graph, self._config)
         self._scopes = {f: f"{f.name}-{self.get_function_rank(f)}" for f in graph.functions}
         self._sites = Sites(graph, self._scopes)
@@ -104,7 +113,8 @@ class QuantizeNonQNNToRecordingModifier(_SiteModifier):
         if site is None:
             return x
         with parameter_scope(site.scope):
-            return _recorder(config, site)()(x, training=self._training, name=site.name)
+            record = _recorder(config, site)()
+            return record(x, training=self._training, name=site.name, **_channels(config, site))
 
 
 class QuantizeRecordingToTrainingModifier(_SiteModifier):
@@ -151,9 +161,16 @@ class QuantizeRecordingToTrainingModifier(_SiteModifier):
         if site is None:
             return x
         config = self._config
+        options = _channels(config, site) | (
+            {"centred_in": config.dtype} if config.zero_point else {}
+        )
         with parameter_scope(site.scope):
             scale, zero_point = _recorder(config, site).get_scale_zeropoint(
-                x, narrow_range=config.narrow_range, round_method=config.pow2.value, name=site.name
+                x,
+                narrow_range=config.narrow_range,
+                round_method=config.pow2.value,
+                name=site.name,
+                **options,
             )
         if scale is None or zero_point is None:
             raise GraphError(
@@ -166,18 +183,28 @@ class QuantizeRecordingToTrainingModifier(_SiteModifier):
 
     def _bias(self, b: Variable, site: Site, factors: Inputs) -> Variable:
         """It is added to products of integers, so its scale is the product of theirs."""
-        if self._config.skip_bias:
+        if (config := self._config).skip_bias:
             return b
-        x_scale, w_scale = (values(self._scales[each][0]).item() for each in factors)
+        x_scale, w_scale = (values(self._scales[each][0]).astype(float) for each in factors)
+        shape = b.shape if w_scale.size > 1 else (1,) * b.ndim
+        scale = np.resize(x_scale.item() * w_scale, shape)  # a deconvolution's groups share scales
+        zero = zero_point_for(0, config.dtype if config.zero_point else None, config.narrow_range)
         with parameter_scope(site.scope):
-            return self._simulate(b, store_scale("b", (1,) * b.ndim, x_scale * w_scale))
+            return self._simulate(b, store_scale("b", scale, zero))
 
 
 def check_config(config: QATConfig) -> None:
     if config.precision_mode is not PrecisionMode.SIM_QNN:
         raise ValueError(f"`precision_mode` is {config.precision_mode}, but only SIM_QNN exists.")
-    for name in ("channel_wise", "zero_point"):
-        if getattr(config, name):
-            logger.warning(
-                "`%s` has no effect, as in nnabla: a tensor has one scale, around 0.", name
-            )
+    if config.ext_name not in ("cpu", "cuda", "cudnn"):
+        raise ValueError(f"`ext_name` is {config.ext_name!r}, not 'cpu', 'cuda' or 'cudnn'.")
+
+
+def _check_description(config: QATConfig, f: Function) -> None:
+    """Refuse a graph that is not what `config` says."""
+    if config.channel_last and f.name in LINEAR and f.arguments.get("channel_last") is False:
+        raise GraphError(f"`config` has channel_last=True, but a {f.name} has its channels first.")
+    if config.ext_name != QATConfig.ext_name and not f.place.device.startswith(config.ext_name):
+        raise GraphError(
+            f"`config` has ext_name={config.ext_name!r}, but a {f.name} runs on {f.place.device}."
+        )

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from nevel.graph import Function, Variable
+from nevel.transform.channels import DEPTHWISE, LINEAR, output_axes_of_weight
 from nevel.transform.converter import Graph
 from nevel.transform.qat.config import QATConfig
 
@@ -37,6 +38,8 @@ class Site(NamedTuple):
     scope: str
     name: str
     is_weight: bool = False
+    channel_axes: tuple[int, ...] = ()
+    """Where it may have several scales: the output channels of a linear function's weights."""
 
 
 def outermost(graph: Graph, config: QATConfig) -> set[Function]:
@@ -81,7 +84,9 @@ class Sites:
             if f.call.refuses_gradient(position):  # labels and indices, which must stay exact
                 continue
             if position and f.name not in _WEIGHTLESS:
-                self.of_input[f, position] = Site(scope, f"w{position - 1}", is_weight=True)
+                is_kernel = position == 1 and f.name in LINEAR + DEPTHWISE
+                axes = output_axes_of_weight(f) if is_kernel else ()
+                self.of_input[f, position] = Site(scope, f"w{position - 1}", True, axes)
                 continue
             site = common or self._homes.get(variable) or self._site(scope, position, variable)
             self.of_input[f, position] = site
