@@ -11,6 +11,7 @@ from nevel.graph import Function, Variable, walk
 from nevel.nnp import batch
 from nevel.nnp.arguments import arguments_of, write_arguments
 from nevel.nnp.errors import ContentsError
+from nevel.nnp.gradients import spelled_out
 from nevel.nnp.leading import merge_leading_axes
 from nevel.ops import REGISTRY
 
@@ -28,6 +29,9 @@ def describe_network(
     Variables that are in neither `names` nor `parameters` are named for their function, as in
     `@net/Affine_out_1`. With `variable_batch_size`, the batch axis is stored as -1.
     """
+    new = spelled_out(outputs)
+    outputs = [new.get(each, each) for each in outputs]
+    names = {new.get(each, each): given for each, given in names.items()}
     nodes = walk.forward_order(outputs)
     for node in nodes:
         check_storable(node)
@@ -59,7 +63,7 @@ def check_storable(node: Function) -> None:
     if REGISTRY.get(node.name) is not node.op:
         raise ContentsError(
             f"A model cannot hold the function {node.name}. Only those in `nnabla.functions` "
-            "have a type in files; a PythonFunction or a result of `nn.grad` has none."
+            "have a type in files; a PythonFunction has none."
         )
 
 

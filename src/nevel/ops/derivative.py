@@ -22,6 +22,14 @@ class Derivative(NamedTuple):
     writes: tuple[int, ...]
 
 
+class GradientOp(Op):
+    """Remembers what it is the gradient of."""
+
+    of: Call
+    operands: tuple[tuple[Source, int], ...]
+    writes: tuple[int, ...]
+
+
 @functools.lru_cache(maxsize=4096)
 def derivative(
     call: Call, routine: Routine, operands: tuple[tuple[Source, int], ...] | None = None
@@ -66,7 +74,8 @@ def derivative(
         return [call.input_shapes[position] for position in routine.writes]
 
     kernel.__name__ = f"{call.op.snake_name}_gradient"
-    op = Op(call.op.name + SUFFIX, kernel, shape, inert_indices=True)
+    op = GradientOp(call.op.name + SUFFIX, kernel, shape, inert_indices=True)
+    op.of, op.operands, op.writes = call, operands, routine.writes
     integers = {(read.source, read.position) for read in autograd.reads if read.integer}
     op.inputs = [Input("x", each in integers, optional=False, variadic=True) for each in operands]
     return Derivative(op, operands, routine.writes)

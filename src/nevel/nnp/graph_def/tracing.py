@@ -17,6 +17,7 @@ from nevel.layers import module as modules
 from nevel.layers.module import Module
 from nevel.nnp.describe import check_storable
 from nevel.nnp.errors import ContentsError
+from nevel.nnp.gradients import spelled_out
 from nevel.nnp.graph_def.graph import ProtoGraph
 from nevel.nnp.graph_def.network import ProtoNetwork, unused
 from nevel.nnp.graph_def.parts import ProtoFunction, ProtoVariable
@@ -272,7 +273,9 @@ def create_graph_from_variable(
     outputs = [variables] if isinstance(variables, Variable) else list(variables)
     if leaves := [each for each in outputs if each.parent is None]:
         raise ContentsError(f"No function computes {leaves[0]}, so it is no output of {name!r}.")
-    naming = {variable: key for key, variable in (names or {}).items()}
+    new = spelled_out(outputs)
+    outputs = [new.get(each, each) for each in outputs]
+    naming = {new.get(variable, variable): key for key, variable in (names or {}).items()}
     with graph(name) as made, ProtoGraphGenerator(naming, _listed(parameter_scope)) as visitor:
         for node in walk.forward_order(outputs):
             visitor(node)
