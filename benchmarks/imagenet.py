@@ -29,10 +29,16 @@ from nevel.imagenet import Record, write_records
 IMAGES = 512
 SIZES = [(500, 375), (500, 333), (375, 500)]
 NOISE = 11  # levels; it brings the files to the size of ImageNet's
-PHOTOGRAPHS = (
-    "astronaut.png chelsea.png coffee.png hubble_deep_field.jpg ihc.png motorcycle_left.png "
-    "retina.jpg rocket.jpg"
-).split()
+PHOTOGRAPHS = [
+    "astronaut.png",
+    "chelsea.png",
+    "coffee.png",
+    "hubble_deep_field.jpg",
+    "ihc.png",
+    "motorcycle_left.png",
+    "retina.jpg",
+    "rocket.jpg",
+]
 
 
 def jpegs():

@@ -52,9 +52,11 @@ def test_only_a_terminal_gets_a_bar(monkeypatch, capsys, is_terminal):
     monkeypatch.setattr(display, "_SECONDS_BETWEEN_LINES", 0)
     handlers = list(logger.handlers)
     with display.progress_display("Training") as listener:
-        listener("[cost]", 1, 4)
+        listener("", 1, 8)
+        listener("[cost]", 2, 8)
     shown = capsys.readouterr().err
     assert "25%" in shown
     assert "[cost]" in shown
+    assert "steps/s" in shown
     assert ("\x1b" in shown) == is_terminal
     assert logger.handlers == handlers

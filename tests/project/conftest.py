@@ -2,6 +2,7 @@
 
 import csv
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ class Workshop:
         data_variable { variable_name: "x" data_name: "x" }
         generator_variable { variable_name: "noise" type: "Constant" multiplier: 0 }"""
     LABEL = 'data_variable { variable_name: "y" data_name: "y" }'
+    FLAGS: ClassVar = {"check": "", "infer": "", "compare_with_cpu": "-o out"}
     NETWORK = """
     network {
       name: "Main" batch_size: 2
@@ -79,7 +81,15 @@ class Workshop:
 
     def run(self, command, text, *flags):
         Path("net.nntxt").write_text(text)
-        return main([command, "-c", "net.nntxt", "-o", "out", *flags])
+        return main(
+            [
+                command,
+                "-c",
+                "net.nntxt",
+                *self.FLAGS.get(command, "-o out --no-pictures").split(),
+                *flags,
+            ]
+        )
 
     def train(self, text, *flags):
         assert self.run("train", text, *flags) == 0, self._capsys.readouterr().err
@@ -101,6 +111,35 @@ class Workshop:
     def table(self, path="out/output_result.csv"):
         with open(path, newline="", encoding="utf-8-sig") as file:
             return list(csv.reader(file))
+
+
+def descend(shop, rates, interval=1, decay=0.0):
+    """The same training in NumPy: the cost of each iteration, and the final weight."""
+    w, gradient, costs = 1.0, 0.0, []
+    for i, rate in enumerate(rates):
+        x, y = (np.take(column, [2 * i, 2 * i + 1], mode="wrap") for column in (shop.X, shop.Y))
+        costs.append(np.mean((x * w - y) ** 2))
+        gradient += np.mean(2 * x * (x * w - y))
+        if (i + 1) % interval == 0:
+            w, gradient = w - rate * (gradient + decay * w), 0.0
+    return costs, w
+
+
+def mirror(shape, function='type: "AddScalar" add_scalar_param { val: 0 }', more=""):
+    """A model whose output is its input."""
+    dims = " ".join(f"dim: {size}" for size in (-1, *shape))
+    return f"""
+    network {{
+      name: "N" batch_size: 2
+      variable {{ name: "x" type: "Buffer" shape {{ {dims} }} }}
+      variable {{ name: "y" type: "Buffer" shape {{ {dims} }} }}
+      function {{ name: "f" input: "x" output: "y" {function} }}
+    }}
+    executor {{
+      name: "E" network_name: "N" {more}
+      data_variable {{ variable_name: "x" data_name: "x" }}
+      output_variable {{ variable_name: "y" data_name: "out" }}
+    }}"""
 
 
 @pytest.fixture

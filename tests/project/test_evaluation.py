@@ -7,6 +7,7 @@ from PIL import Image
 
 from nevel.formats.model import Model, write_model
 from nevel.formats.parameters import SavedParameter
+from tests.project.conftest import mirror
 
 DATA = ["-d", "valid.csv"]
 
@@ -22,23 +23,6 @@ def line(shop):
           output_variable {{ variable_name: "fit" data_name: "y'" }}
         }}"""
     )
-
-
-def mirror(shape, function='type: "AddScalar" add_scalar_param { val: 0 }', more=""):
-    """A model whose output is its input."""
-    dims = " ".join(f"dim: {size}" for size in (-1, *shape))
-    return f"""
-    network {{
-      name: "N" batch_size: 2
-      variable {{ name: "x" type: "Buffer" shape {{ {dims} }} }}
-      variable {{ name: "y" type: "Buffer" shape {{ {dims} }} }}
-      function {{ name: "f" input: "x" output: "y" {function} }}
-    }}
-    executor {{
-      name: "E" network_name: "N" {more}
-      data_variable {{ variable_name: "x" data_name: "x" }}
-      output_variable {{ variable_name: "y" data_name: "out" }}
-    }}"""
 
 
 @pytest.mark.parametrize("batch_size", ["-1", "1", "3", "50"])

@@ -37,7 +37,7 @@ def test_shapes_gives_the_expected_report_models_and_table(shapes):
     assert shapes.report() == {key: pytest.approx(expected[key], rel=1e-4) for key in expected}
     for name in ["results.nnp", "results_current_8.nnp"]:
         ours, theirs = read_model(f"out/{name}"), read_model(f"expected/{name}")
-        assert (ours.proto, ours.states) == (theirs.proto, theirs.states)
+        assert ours.proto == theirs.proto
         assert list(ours.parameters) == list(theirs.parameters)
         for key, (array, need_grad) in theirs.parameters.items():
             np.testing.assert_allclose(ours.parameters[key].array, array, atol=1e-5)

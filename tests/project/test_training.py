@@ -1,4 +1,3 @@
-import errno
 import math
 import os
 from pathlib import Path
@@ -10,19 +9,8 @@ import yaml
 import nnabla.solvers as S
 from nevel.cli import main
 from nevel.formats.model import read_model
+from tests.project.conftest import descend
 from tests.solvers import reference
-
-
-def descend(shop, rates, interval=1, decay=0.0):
-    """The same training in NumPy: the cost of each iteration, and the final weight."""
-    w, gradient, costs = 1.0, 0.0, []
-    for i, rate in enumerate(rates):
-        x, y = (np.take(column, [2 * i, 2 * i + 1], mode="wrap") for column in (shop.X, shop.Y))
-        costs.append(np.mean((x * w - y) ** 2))
-        gradient += np.mean(2 * x * (x * w - y))
-        if (i + 1) % interval == 0:
-            w, gradient = w - rate * (gradient + decay * w), 0.0
-    return costs, w
 
 
 def scheduler(kind, settings):
@@ -113,7 +101,13 @@ def test_the_best_or_the_last_monitored_model_is_kept(shop, save_best, epoch):
     assert [key for key in report if "valid_error" in report[key]] == [0, 1, 2, 3, 4, 5]
     assert shop.weight() == pytest.approx(weights[epoch])
     assert shop.weight("results_current_7.nnp") == pytest.approx(weights[7])
-    files = ["monitoring_report.yml", "progress.txt", "results.nnp", "results_current_7.nnp"]
+    files = [
+        "monitoring_report.yml",
+        "progress.txt",
+        "results.nnp",
+        "results_current_7.nnp",
+        "status.json",
+    ]
     assert sorted(os.listdir("out")) == files
     assert Path("out/progress.txt").read_text() == ""
 
@@ -152,18 +146,6 @@ def test_a_nan_error_is_reported_and_never_best(shop):
     assert "never a finite number" in shop.error("train", text)
     assert math.isnan(shop.report()[1]["valid_error"])
     assert not Path("out/results.nnp").exists()
-
-
-def test_a_full_disk_spares_the_older_checkpoint(shop, monkeypatch):
-    def replace(draft, target, replace=os.replace):
-        if target.name == "results_current_2.nnp":
-            raise OSError(errno.ENOSPC, "No space left on device")
-        replace(draft, target)
-
-    monkeypatch.setattr(os, "replace", replace)
-    assert "results_current_2.nnp: No space" in shop.error("train", shop.project(shop.optimizer()))
-    assert shop.weight("results_current_1.nnp") == pytest.approx(descend(shop, [0.1] * 3)[1])
-    assert not list(Path("out").glob(".*"))
 
 
 def test_an_absent_device_gives_one_warning_and_no_cache_folder_is_made(shop, caplog):

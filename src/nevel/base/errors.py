@@ -7,3 +7,11 @@ class NevelError(Exception):
 
 class GraphError(NevelError, RuntimeError):
     """A shape, argument or value that a function cannot take."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A run has stopped in good order for the signal of this `number`."""
+
+    def __init__(self, number: int, message: str) -> None:
+        super().__init__(message)
+        self.number = number

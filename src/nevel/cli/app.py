@@ -1,16 +1,23 @@
 """Parse the command line, run the command, and turn a failure into one message."""
 
 import argparse
+import logging
+import signal
 import sys
 import traceback
 from collections.abc import Sequence
+from typing import NoReturn
 
-from nevel.base.errors import NevelError
+from nevel.base.errors import Interrupted, NevelError
+from nevel.base.logger import logger
 from nevel.cli import (
+    check,
+    compare_with_cpu,
     create_image_classification_dataset,
     create_object_detection_dataset,
     create_tar,
     forward,
+    infer,
     pack,
     sheet,
     train,
@@ -19,7 +26,10 @@ from nevel.cli import (
 
 COMMANDS = {
     "train": train,
+    "check": check,
     "forward": forward,
+    "infer": infer,
+    "compare_with_cpu": compare_with_cpu,
     "pack": pack,
     "sheet": sheet,
     "create_image_classification_dataset": create_image_classification_dataset,
@@ -30,12 +40,15 @@ COMMANDS = {
 """Each module has `add_arguments` and `run`, and imports what is heavy only within `run`."""
 
 FAILURE = 255  # as in nnabla
-INTERRUPTED = 130
+_SIGNALLED = 128  # plus the signal's number, as a shell reports it
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status. Bad flags exit at once, with status 2."""
     arguments = _parser().parse_args(argv)
+    level = logger.level
+    if "quiet" in arguments:
+        logger.setLevel(max(level, logging.WARNING))
     try:
         COMMANDS[arguments.command].run(arguments)
     except (Exception, KeyboardInterrupt) as error:
@@ -43,20 +56,30 @@ def main(argv: Sequence[str] | None = None) -> int:
             traceback.print_exc()
         else:
             print(f"nevel {arguments.command}: {_describe(error)}", file=sys.stderr)
-        return INTERRUPTED if isinstance(error, KeyboardInterrupt) else FAILURE
+        if isinstance(error, KeyboardInterrupt):
+            return _SIGNALLED + (error.number if isinstance(error, Interrupted) else signal.SIGINT)
+        return FAILURE
+    finally:
+        logger.setLevel(level)
     return 0
 
 
+def exit_with_status() -> NoReturn:
+    """Run the command in `sys.argv`, and end the process."""
+    sys.exit(main())
+
+
 def _parser() -> argparse.ArgumentParser:
-    anywhere = argparse.ArgumentParser(add_help=False)
-    anywhere.add_argument(
-        "--traceback",
-        action="store_true",
-        default=argparse.SUPPRESS,  # or the command's default would undo the flag before it
-        help="show where in the code an error arose",
-    )
+    # Without SUPPRESS, a command's default would undo the same flag before the command.
+    anywhere = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
+    add = anywhere.add_argument
+    add("--traceback", action="store_true", help="show where in the code an error arose")
+    add("--quiet", action="store_true", help="show no progress: only warnings and errors")
     parser = argparse.ArgumentParser(
         prog="nevel", description="Train and run nnabla projects.", parents=[anywhere]
+    )
+    parser.add_argument(
+        "-m", "--mpi", action="store_true", help="not needed: any failure ends an MPI job"
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, module in COMMANDS.items():
@@ -69,7 +92,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _describe(error: BaseException) -> str:
     if isinstance(error, KeyboardInterrupt):
-        return "interrupted."
+        return str(error) or "interrupted."
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
     if isinstance(error, NevelError | OSError):

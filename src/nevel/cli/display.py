@@ -1,32 +1,42 @@
-"""Progress on stderr: a bar in a terminal, and plain lines anywhere else."""
+"""What people look at: progress on stderr, as a bar or as plain lines, and a confusion matrix."""
 
 import contextlib
+import datetime
 import logging
 import sys
 import time
 from collections.abc import Iterator
 
-from rich import progress
+from rich import box, progress
 from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 from nevel.base.logger import logger
+from nevel.project.confusion import Confusion
 from nevel.project.progress import Listener
 
 _SECONDS_BETWEEN_LINES = 30
+_MOST_CLASSES_SHOWN = 12
+
+
+def is_quiet() -> bool:
+    return not logger.isEnabledFor(logging.INFO)
 
 
 @contextlib.contextmanager
-def progress_display(activity: str) -> Iterator[Listener]:
+def progress_display(activity: str, unit: str = "steps") -> Iterator[Listener | None]:
     """A listener that shows what it is told, for the length of a `with` block."""
     console = Console(stderr=True, highlight=False)
-    if not console.is_interactive:
-        yield _plain_lines(activity)
+    if is_quiet() or not console.is_interactive:
+        yield None if is_quiet() else _plain_lines(activity, unit)
         return
     bar = progress.Progress(
         progress.TextColumn(activity),
-        progress.BarColumn(),
+        progress.BarColumn(bar_width=24),
         progress.TaskProgressColumn(),
         progress.TextColumn("{task.description}", markup=False),
+        _SpeedColumn(unit),
         progress.TimeRemainingColumn(elapsed_when_finished=True),
         console=console,
     )
@@ -37,16 +47,50 @@ def progress_display(activity: str) -> Iterator[Listener]:
         )
 
 
-def _plain_lines(activity: str) -> Listener:
-    shown = time.monotonic()
+def print_confusion(confusion: Confusion) -> None:
+    """The accuracy and, if it fits a terminal, the matrix, on stdout."""
+    console = Console(highlight=False, markup=False, emoji=False)
+    if confusion.classes <= _MOST_CLASSES_SHOWN:
+        table = Table(f"{confusion.label} \\ {confusion.output}", box=box.SIMPLE_HEAD)
+        for name in confusion.class_names:
+            table.add_column(name, justify="right", overflow="fold")
+        for label, counts in enumerate(confusion.counts()):
+            styles = ["red" if count else "dim" for count in counts]
+            styles[label] = "green"
+            table.add_row(confusion.class_names[label], *map(Text, map(str, counts), styles))
+        console.print(table)
+    console.out(f"Accuracy of {confusion.output} against {confusion.label}: {confusion.summary}")
+
+
+def _plain_lines(activity: str, unit: str) -> Listener:
+    last: tuple[float, int] | None = None
 
     def show(status: str, done: int, total: int) -> None:
-        nonlocal shown
-        if time.monotonic() - shown >= _SECONDS_BETWEEN_LINES:
-            print(f"{activity}: {done / total:.0%}, {status}", file=sys.stderr)
-            shown = time.monotonic()
+        nonlocal last
+        now = time.monotonic()
+        if last is None:
+            last = now, done
+        elif now - last[0] > _SECONDS_BETWEEN_LINES and done > last[1]:
+            speed = (done - last[1]) / (now - last[0])
+            left = datetime.timedelta(seconds=round((total - done) / speed))
+            line = f"{activity}: {done / total:.0%}, {status}, {_speed(speed, unit)}, {left} left"
+            print(line, file=sys.stderr)
+            last = now, done
 
     return show
+
+
+def _speed(speed: float, unit: str) -> str:
+    return f"{speed:,.{0 if speed >= 10 else 2}f} {unit}/s"
+
+
+class _SpeedColumn(progress.ProgressColumn):
+    def __init__(self, unit: str) -> None:
+        super().__init__()
+        self._unit = unit
+
+    def render(self, task: progress.Task) -> Text:
+        return Text(_speed(task.speed, self._unit) if task.speed else "", "progress.data.speed")
 
 
 class _ConsoleHandler(logging.Handler):
@@ -62,7 +106,10 @@ class _ConsoleHandler(logging.Handler):
 @contextlib.contextmanager
 def _log_above(console: Console) -> Iterator[None]:
     """Send log lines through `console`, which prints them above its bar instead of into it."""
-    handlers, logger.handlers = logger.handlers, [_ConsoleHandler(console)]
+    handlers, above = logger.handlers, _ConsoleHandler(console)
+    files = [handler for handler in handlers if isinstance(handler, logging.FileHandler)]
+    above.setLevel(min((each.level for each in handlers if each not in files), default=0))
+    logger.handlers = [above, *files]
     try:
         yield
     finally:

@@ -1,28 +1,34 @@
 """Run a trained model on every row of a dataset."""
 
 import argparse
+import json
 from pathlib import Path
+
+from nevel.cli.project_flags import add_context_flag, batch_size
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-c", "--config", type=Path, required=True, help="the model: .nnp, .nntxt or .prototxt")
-    add("-d", "--dataset", required=True, help="the dataset's CSV file")
+    add("-d", "--dataset", required=True, help="the dataset's CSV file or cache folder")
     add("-o", "--outdir", type=Path, required=True, help="the folder for the results")
     add("-p", "--param", type=Path, help="weights to use: .h5, .protobuf or .nnp")
     add("-f", "--outfile", default="output_result.csv", help="the table's name (%(default)s)")
-    add("-b", "--batch_size", type=_batch_size, help="rows at a time, instead of the model's own")
+    add("-b", "--batch_size", type=batch_size, help="rows at a time; -1 keeps the model's own")
+    add_context_flag(parser)
     add("--replace_path", action="store_true", help="write the dataset's paths as absolute ones")
     add("--result_outdir", default="", help="a folder within OUTDIR for matrices and images")
+    add("--no-pictures", action="store_true", help="do not draw the confusion matrix")
+    add("--json", action="store_true", help="print the accuracy and the matrix as JSON")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from nevel.cli.display import progress_display
+    from nevel.cli.display import is_quiet, print_confusion, progress_display
     from nevel.project import Project, evaluate
 
-    project = Project.load(arguments.config, arguments.param)
-    with progress_display("Evaluating") as listener:
-        evaluate(
+    project = Project.load(arguments.config, arguments.param, arguments.context)
+    with progress_display("Evaluating", "rows") as listener:
+        table, rows, confusions = evaluate(
             project,
             arguments.dataset,
             arguments.outdir,
@@ -30,13 +36,19 @@ def run(arguments: argparse.Namespace) -> None:
             subfolder=arguments.result_outdir,
             batch_size=arguments.batch_size,
             absolute_paths=arguments.replace_path,
+            draw=not arguments.no_pictures,
             listener=listener,
         )
-
-
-def _batch_size(text: str) -> int | None:
-    if text == "-1":
-        return None
-    if not text.isdecimal() or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a count; -1 keeps the model's own")
-    return int(text)
+    if arguments.json:
+        labels = {
+            each.label: {
+                "output": each.output,
+                "accuracy": each.accuracy,
+                "matrix": each.counts().tolist() if each.has_matrix else None,
+            }
+            for each in confusions
+        }
+        print(json.dumps({"table": str(table), "rows": rows, "labels": labels}))
+    elif not is_quiet():
+        for confusion in confusions:
+            print_confusion(confusion)

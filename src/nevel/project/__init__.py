@@ -2,7 +2,9 @@
 
 from nevel.project.errors import DivergenceError, ProjectError
 from nevel.project.evaluation import evaluate
+from nevel.project.history import Goal
+from nevel.project.overrides import Overrides
 from nevel.project.project import Project
 from nevel.project.training import train
 
-__all__ = ["DivergenceError", "Project", "ProjectError", "evaluate", "train"]
+__all__ = ["DivergenceError", "Goal", "Overrides", "Project", "ProjectError", "evaluate", "train"]

@@ -7,7 +7,7 @@ import numpy as np
 from nevel.base.logger import logger
 from nevel.formats.errors import listing
 from nevel.formats.messages import Message
-from nevel.graph import Variable, forward_all
+from nevel.graph import Function, Variable, forward_all, walk
 from nevel.nnp.network import build_network
 from nevel.parameters import initializers
 from nevel.project.errors import ProjectError
@@ -28,22 +28,20 @@ class Binding:
         declared = project.network(user.network_name)
         self.name = declared.name
         self.network = build_network(declared, batch_size)
-        self._inputs = {entry.variable_name: entry.data_name for entry in user.data_variable}
+        self.inputs = {entry.variable_name: entry.data_name for entry in user.data_variable}
+        """The data name that feeds each variable."""
         self._generators = {
             entry.variable_name: generator_of(entry) for entry in user.generator_variable
         }
         self._initialized = [each.name for each in declared.variable if each.initializer.type]
         self._broadcast: set[str] = set()
 
-        shapes = [self[name].shape for name in self._inputs if not is_counter(self._inputs[name])]
+        shapes = [self[name].shape for name in self.inputs if not is_counter(self.inputs[name])]
         self.batch_size = next((s[0] for s in shapes if s), batch_size or declared.batch_size or 1)
         """The rows that one pass takes."""
-        self.is_resizable = all(
-            variable.shape.dim[:1] == [-1]
-            for variable in declared.variable
-            if variable.name in self._inputs and not is_counter(self._inputs[variable.name])
-        )
-        """Whether the network could be built for another number of rows."""
+        self.is_resizable = is_resizable(declared, user)
+        self.nodes: list[Function] = []
+        """The functions behind the results that have been asked for."""
 
     def __getitem__(self, name: str) -> Variable:
         if name not in self.network.variables:
@@ -52,15 +50,20 @@ class Binding:
 
     @property
     def data_names(self) -> list[str]:
-        return list(dict.fromkeys(self._inputs.values()))
+        return list(dict.fromkeys(self.inputs.values()))
+
+    @property
+    def buffers(self) -> list[Variable]:
+        """The inputs that only an initializer sets. Some functions update theirs as they run."""
+        inputs, fed = self.network.inputs, {*self.inputs, *self._generators}
+        return [inputs[name] for name in self._initialized if name in inputs and name not in fed]
 
     def results(self, entries: Sequence[Message]) -> list[Variable]:
         """The variables that `entries` name, set to stay readable after a pass."""
         results = [self[entry.variable_name].apply(persistent=True) for entry in entries]
-        needed = set(results)
-        for result in results:
-            result.visit(lambda function: needed.update(function.inputs))
-        given = {*self._inputs, *self._generators, *self._initialized}
+        self.nodes = list(dict.fromkeys([*self.nodes, *walk.forward_order(results)]))
+        needed = {*results, *(each for node in self.nodes for each in node.inputs)}
+        given = {*self.inputs, *self._generators, *self._initialized}
         inputs = self.network.inputs
         if unfed := [name for name in inputs if inputs[name] in needed and name not in given]:
             raise ProjectError(
@@ -71,7 +74,7 @@ class Binding:
 
     def feed(self, data: Mapping[str, np.ndarray]) -> None:
         """Set every input: from `data`, by its data name, or with a new draw from its generator."""
-        for name, data_name in self._inputs.items():
+        for name, data_name in self.inputs.items():
             self[name].d = self._fitted(data[data_name], data_name, name)
         for name, generate in self._generators.items():
             self[name].d = generate(self[name].shape).astype(np.float32, copy=False)
@@ -99,6 +102,12 @@ def compute(results: Sequence[Variable]) -> list[np.ndarray]:
     """One pass without gradients. The arrays are good until the next."""
     forward_all(results, clear_buffer=True)
     return [result.data.get_data("r") for result in results]
+
+
+def is_resizable(network: Message, user: Message) -> bool:
+    """Whether the network can be built to take any number of rows from `user`."""
+    fed = {entry.variable_name for entry in user.data_variable if not is_counter(entry.data_name)}
+    return all(each.shape.dim[:1] == [-1] for each in network.variable if each.name in fed)
 
 
 def is_counter(data_name: str) -> bool:

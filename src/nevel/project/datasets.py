@@ -2,15 +2,26 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from nevel.base.errors import GraphError
-from nevel.data import CsvDataset, DataIterator, order
+from nevel.data import CsvDataset, DataError, DataIterator, order
 from nevel.data.cache import ArrayCache
 from nevel.formats.errors import listing
 from nevel.project.errors import ProjectError
 from nevel.project.project import Project, named
+
+Dataset = CsvDataset
+
+
+class Draw(NamedTuple):
+    """A batch, and where it is from."""
+
+    data: dict[str, np.ndarray]
+    dataset: Dataset
+    samples: np.ndarray
 
 
 class Datasets(contextlib.ExitStack):
@@ -18,38 +29,55 @@ class Datasets(contextlib.ExitStack):
 
     def __init__(self, project: Project) -> None:
         super().__init__()
-        self._declared = list(project.proto.dataset)
-        self._opened: dict[str, CsvDataset] = {}
+        self._project, self._declared = project, list(project.proto.dataset)
+        self._opened: dict[str, Dataset] = {}
         self._iterators: dict[str, DataIterator] = {}
 
-    def __getitem__(self, name: str) -> CsvDataset:
+    def __getitem__(self, name: str) -> Dataset:
         if name not in self._opened:
             declared = named(self._declared, name, "dataset")
             if not declared.uri:
                 raise ProjectError(f"the dataset {name!r} has no uri; give it a CSV file.")
             cache = ArrayCache(in_memory=True, on_disk=True)
             normalize = not declared.no_image_normalization
-            self._opened[name] = CsvDataset(declared.uri, normalize, cache)
+            self._opened[name] = CsvDataset(self._project.locate(declared.uri), normalize, cache)
         return self._opened[name]
 
-    def iterator(self, name: str, default_batch_size: int) -> DataIterator:
-        """The training batches of a dataset, which all optimizers share."""
-        if name not in self._iterators:
-            dataset, declared = self[name], named(self._declared, name, "dataset")
-            rng = np.random.RandomState(self._declared.index(declared))
-            size, variables = len(dataset), dataset.variables
-            iterator = DataIterator(
-                lambda samples: tuple(dataset.take(each, samples) for each in variables),
-                variables,
-                order.shuffled(size, rng) if declared.shuffle else order.in_sequence(size),
-                declared.batch_size or default_batch_size,
-                use_thread=variables != dataset.numeric_variables,
-            )
-            self._iterators[name] = self.enter_context(iterator)
-        return self._iterators[name]
+    def start(self, name: str, default_batch_size: int, position: dict[str, int] | None) -> None:
+        """Get a dataset's training batches ready, from a saved `position` on. All share them."""
+        if name in self._iterators:
+            return
+        dataset, declared = self[name], named(self._declared, name, "dataset")
+        index, seed = self._declared.index(declared), self._project.seed
+        rng = np.random.RandomState(index if seed is None else [seed, index])
+        size, variables = len(dataset), dataset.variables
+        iterator = DataIterator(
+            lambda samples: tuple(dataset.take(each, samples) for each in variables),
+            variables,
+            order.shuffled(size, rng) if declared.shuffle else order.in_sequence(size),
+            declared.batch_size or default_batch_size,
+            use_thread=variables != dataset.numeric_variables,
+        )
+        self._iterators[name] = self.enter_context(iterator)
+        try:
+            if position:
+                iterator.set_state(position)
+        except DataError as error:
+            raise ProjectError(
+                f"cannot resume in {dataset.path}. {error} "
+                "To train on other batches, start a new run from the checkpoint with --param."
+            ) from error
+
+    def draw(self, name: str) -> Draw:
+        iterator = self._iterators[name]
+        data = dict(zip(iterator.variables, iterator.next(), strict=True))
+        return Draw(data, self[name], iterator.samples)
+
+    def positions(self) -> dict[str, dict[str, int]]:
+        return {name: iterator.get_state() for name, iterator in self._iterators.items()}
 
 
-def find_sources(names: Iterable[str], datasets: Sequence[CsvDataset]) -> dict[str, CsvDataset]:
+def find_sources(names: Iterable[str], datasets: Sequence[Dataset]) -> dict[str, Dataset]:
     """The dataset that gives each variable: the last that has it."""
     offered = {variable: dataset for dataset in datasets for variable in dataset.variables}
     for name in names:
@@ -65,7 +93,7 @@ def find_sources(names: Iterable[str], datasets: Sequence[CsvDataset]) -> dict[s
 
 
 @contextlib.contextmanager
-def reading(batches: Iterable[tuple[CsvDataset, np.ndarray]]) -> Iterator[None]:
+def reading(batches: Iterable[tuple[Dataset, np.ndarray]]) -> Iterator[None]:
     """Add the rows of these batches to an error about their values, such as a label's."""
     try:
         yield

@@ -1,26 +1,31 @@
 """Run a project's executors on a dataset, and write the table of results."""
 
-import codecs
-import csv
 import itertools
 import os
-from collections.abc import Iterator
+import urllib.parse
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from nevel.base.logger import logger
 from nevel.data import CsvDataset
-from nevel.data.notation import as_text
-from nevel.formats.atomic import atomic_write
-from nevel.formats.errors import listing
-from nevel.nnp.network import missing_parameters
-from nevel.project.datasets import find_sources, reading
+from nevel.graph import Variable
+from nevel.project import pictures
+from nevel.project.confusion import Confusion, find_labels
+from nevel.project.datasets import Dataset, find_sources, reading
 from nevel.project.errors import ProjectError, within
-from nevel.project.executor import Executor
-from nevel.project.outputs import OutputColumns
+from nevel.project.executor import Executor, trained_executors
+from nevel.project.outputs import OutputColumns, csv_file
 from nevel.project.progress import Listener, Progress
 from nevel.project.project import Project
+
+
+class Evaluation(NamedTuple):
+    table: Path
+    rows: int
+    confusions: list[Confusion]
 
 
 def evaluate(
@@ -32,12 +37,17 @@ def evaluate(
     subfolder: str = "",
     batch_size: int | None = None,
     absolute_paths: bool = False,
+    draw: bool = True,
     listener: Listener | None = None,
-) -> None:
-    """Write each row of the dataset, followed by its outputs, to `table_name` in `outdir`."""
+) -> Evaluation:
+    """Write each row of the dataset, followed by its outputs, to `table_name` in `outdir`.
+
+    Beside it goes a confusion matrix for each output that predicts a label of the dataset.
+    """
     with project.running():
-        executors = _executors(project, batch_size)
+        executors = trained_executors(project, batch_size)
         dataset = CsvDataset(dataset_uri, _normalizes(project, dataset_uri))
+        judged = find_labels(executors, dataset)
 
         headings, sources = list(dataset.headings), [dataset.records(absolute_paths)]
         numbers = itertools.count()
@@ -49,7 +59,7 @@ def evaluate(
                 for name, output in zip(executor.names, executor.outputs, strict=True)
             ]
             headings += _headings(executor, columns)
-            sources.append(_output_cells(executor, dataset, columns))
+            sources.append(_output_cells(executor, dataset, columns, judged))
 
         table = outdir / table_name
         outdir.mkdir(parents=True, exist_ok=True)
@@ -57,33 +67,33 @@ def evaluate(
         if table.exists() and table.samefile(dataset.path):
             raise ProjectError(f"the results would replace the dataset {dataset.path}.")
         progress = Progress(outdir, "Evaluating", len(dataset), listener)
-        with progress, atomic_write(table) as file:
-            writer = csv.writer(codecs.getwriter("utf-8")(file), lineterminator="\n")
-            writer.writerow(map(as_text, headings))
+        with progress, csv_file(table) as write:
+            write(headings)
             for done, parts in enumerate(zip(*sources, strict=True), start=1):
-                writer.writerow(map(as_text, itertools.chain(*parts)))
+                write(itertools.chain(*parts))
                 progress.update(done, f"row {done} of {len(dataset)}")
     logger.info("Wrote %d rows to %s.", len(dataset), table)
+    confusions = [each for each in judged.values() if each.is_classification]
+    for confusion in confusions:
+        _write_scores(confusion, table.parent, draw)
+    return Evaluation(table, len(dataset), confusions)
 
 
-def _executors(project: Project, batch_size: int | None) -> list[Executor]:
-    if not project.proto.executor:
-        raise ProjectError("there is no executor to run.")
-    executors = []
-    for declared in project.proto.executor:
-        with within(f"the executor {declared.name!r}"):
-            if missing := missing_parameters(project.network(declared.network_name)):
-                raise ProjectError(
-                    f"there are no weights for {listing(missing)}. "
-                    "Use a trained .nnp file, or give the weights with --param."
-                )
-            executors.append(Executor(project, declared, batch_size))
-    return executors
+def _write_scores(confusion: Confusion, folder: Path, draw: bool) -> None:
+    if not confusion.has_matrix:
+        return
+    stem = f"confusion_matrix_{urllib.parse.quote(confusion.label, safe='')}"
+    with csv_file(folder / f"{stem}.csv") as write:
+        for row in confusion.table():
+            write(row)
+    if draw:
+        pictures.confusion_matrix(folder / f"{stem}.png", confusion)
 
 
 def _normalizes(project: Project, uri: str) -> bool:
     """Images are scaled, unless an executor or the project's entry for this dataset says not to."""
-    same = [d for d in project.proto.dataset if os.path.abspath(d.uri) == os.path.abspath(uri)]
+    path = os.path.abspath(uri)
+    same = [d for d in project.proto.dataset if os.path.abspath(project.locate(d.uri)) == path]
     return not any(entry.no_image_normalization for entry in [*project.proto.executor, *same[-1:]])
 
 
@@ -96,7 +106,10 @@ def _headings(executor: Executor, columns: list[OutputColumns]) -> list[str]:
 
 
 def _output_cells(
-    executor: Executor, dataset: CsvDataset, columns: list[OutputColumns]
+    executor: Executor,
+    dataset: Dataset,
+    columns: list[OutputColumns],
+    judged: Mapping[Variable, Confusion],
 ) -> Iterator[list[str]]:
     """The cells that one executor adds to each row. Rows from the top fill up the last batch."""
     batch_size = executor.binding.batch_size
@@ -105,7 +118,11 @@ def _output_cells(
         data = {name: dataset.take(name, samples) for name in executor.binding.data_names}
         with within(f"the executor {executor.name!r}"), reading([(dataset, samples)]):
             values = executor.run(data)
-        for row in range(first, min(first + batch_size, len(dataset))):
+        rows = range(first, min(first + batch_size, len(dataset)))
+        for variable, batch in zip(executor.outputs, values, strict=True):
+            if variable in judged:
+                judged[variable].add(batch[: len(rows)])
+        for row in rows:
             yield [
                 cell
                 for output, value in zip(columns, values, strict=True)

@@ -5,16 +5,20 @@ from collections.abc import Mapping
 import numpy as np
 
 from nevel import functions as F
+from nevel.formats.errors import listing
 from nevel.formats.messages import Message
-from nevel.graph import forward_all
+from nevel.graph import forward_all, plan_at_once
+from nevel.nnp.network import missing_parameters
 from nevel.project.binding import Binding, compute
-from nevel.project.errors import ProjectError
+from nevel.project.errors import ProjectError, within
 from nevel.project.project import Project
 
 
 class Executor:
     def __init__(self, project: Project, declared: Message, batch_size: int | None) -> None:
         self.proto, self.name = declared, declared.name
+        if not declared.output_variable:
+            raise ProjectError("it has no output_variable.")
         self.binding = Binding(project, declared, batch_size)
         self.outputs = self.binding.results(declared.output_variable)
         self.names = [entry.data_name or entry.variable_name for entry in declared.output_variable]
@@ -23,6 +27,8 @@ class Executor:
         self._losses = None
         if declared.need_back_propagation and declared.loss_variable:
             self._losses = F.sink(*self.binding.results(declared.loss_variable))
+        else:
+            plan_at_once(*self.outputs)  # so that a row's place does not decide its rounding
 
         if batch_size not in (None, self.binding.batch_size):
             raise ProjectError(
@@ -62,3 +68,19 @@ class Executor:
         forward_all([*self.outputs, self._losses], clear_no_need_grad=True)
         self._losses.backward(clear_buffer=True)
         return [output.data.get_data("r") for output in self.outputs]
+
+
+def trained_executors(project: Project, batch_size: int | None) -> list[Executor]:
+    """All of the project's, none of which may lack a weight."""
+    if not project.proto.executor:
+        raise ProjectError("there is no executor to run.")
+    executors = []
+    for declared in project.proto.executor:
+        with within(f"the executor {declared.name!r}"):
+            if missing := missing_parameters(project.network(declared.network_name)):
+                raise ProjectError(
+                    f"there are no weights for {listing(missing)}. "
+                    "Use a trained .nnp file, or give the weights with --param."
+                )
+            executors.append(Executor(project, declared, batch_size))
+    return executors

@@ -4,7 +4,7 @@ import numpy as np
 
 from nevel.base.logger import logger
 from nevel.formats.messages import Message
-from nevel.graph import Variable
+from nevel.graph import Variable, plan_at_once
 from nevel.project.binding import Binding, compute
 from nevel.project.datasets import Datasets, find_sources, reading
 from nevel.project.errors import ProjectError
@@ -16,8 +16,9 @@ class Monitor:
         if not declared.monitor_variable:
             raise ProjectError("it has no monitor_variable.")
         self.proto, self.name = declared, declared.name
-        binding = Binding(project, declared)
-        self._full = self._last = binding, binding.results(declared.monitor_variable)
+        self.bindings: list[Binding] = []
+        self._full = self._last = self._build(project)
+        binding = self.bindings[0]
         self._datasets = [datasets[name] for name in declared.dataset_name]
         self._sources = find_sources(binding.data_names, self._datasets)
         self._batch_size = binding.batch_size
@@ -28,8 +29,7 @@ class Monitor:
         rest = self._size % self._batch_size
         if rest and not all(_has_rows(result, self._batch_size) for result in self._full[1]):
             if binding.is_resizable:
-                short = Binding(project, declared, rest)
-                self._last = short, short.results(declared.monitor_variable)
+                self._last = self._build(project, rest)
             else:
                 logger.warning(
                     "The monitor %r has a fixed batch size, so its last batch repeats some rows.",
@@ -52,6 +52,12 @@ class Monitor:
                 scored = value[:rows] if _has_rows(result, binding.batch_size) else value
                 total += rows * float(scored.mean(dtype=np.float64))
         return total / self._size
+
+    def _build(self, project: Project, rows: int | None = None) -> tuple[Binding, list[Variable]]:
+        self.bindings.append(binding := Binding(project, self.proto, rows))
+        results = binding.results(self.proto.monitor_variable)
+        plan_at_once(*results)  # or the first scores after a resume would round differently
+        return binding, results
 
 
 def _has_rows(variable: Variable, batch_size: int) -> bool:

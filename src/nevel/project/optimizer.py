@@ -103,9 +103,14 @@ def solver_of(declared: Message) -> solvers.Solver:
         raise ProjectError(
             f"there is no solver {declared.type!r}. Use one of {', '.join(solvers.REGISTRY)}."
         )
+    settings = settings_of(declared)
+    arguments = {name: getattr(settings, name) for name in settings.DESCRIPTOR.fields_by_name}
+    return solvers.REGISTRY[declared.type](**arguments)
+
+
+def settings_of(declared: Message) -> Message:
+    """The hyperparameters within a `Solver` message."""
     field = declared.WhichOneof("parameter") or ""
     if field.replace("_", "") != f"{declared.type.lower()}param":
         raise ProjectError(f"the solver is {declared.type}, but its settings are not given.")
-    settings = getattr(declared, field)
-    arguments = {name: getattr(settings, name) for name in settings.DESCRIPTOR.fields_by_name}
-    return solvers.REGISTRY[declared.type](**arguments)
+    return getattr(declared, field)

@@ -1,67 +1,96 @@
-"""What training leaves in its folder: the report, the best model, and the latest checkpoint."""
+"""What training writes: the best model, checkpoints, the report and the status."""
 
+import json
 import math
-import re
 import time
-from collections.abc import Callable, Mapping
-from pathlib import Path
+from typing import Any
 
 import yaml
 
-from nevel.base.logger import logger
 from nevel.formats.atomic import atomic_write
-from nevel.formats.model import Model, write_model
+from nevel.formats.model import write_model
+from nevel.project.checkpoint import epoch_as_attachments
+from nevel.project.folder import RunFolder
+from nevel.project.history import Epoch
+from nevel.project.trainer import Trainer
 
-BEST_BY = "valid_error"
-_CHECKPOINT = re.compile(r"results_current_\d+\.nnp")
 _CHECKPOINT_EPOCHS, _CHECKPOINT_SECONDS = 10, 180
 _REPORT_SECONDS = 1
+_SOLVER_STATE_EPOCHS = 5  # the best model has solver states when nnabla's would
 
 
 class Results:
-    """`snapshot` gives the model as it is after an epoch, whose number, from 1, it takes."""
+    """With `report_rates`, the report has the learning rates too."""
 
-    def __init__(self, outdir: Path, snapshot: Callable[[int], Model], save_best: bool) -> None:
-        outdir.mkdir(parents=True, exist_ok=True)
-        self._outdir, self._snapshot, self._save_best = outdir, snapshot, save_best
-        self.best_path = outdir / "results.nnp"
-        self.best_epoch: int | None = None
-        self._best_error = math.inf
-        self._checkpoint_epoch, self._checkpoint_time = 0, -math.inf
-        self._report: list[str] = []
+    def __init__(self, folder: RunFolder, trainer: Trainer, report_rates: bool) -> None:
+        self._folder, self._trainer, self._state = folder, trainer, trainer.state
+        self._report_rates = report_rates
         self._report_time = -math.inf
-        if self.best_path.exists() or self._checkpoints():
-            logger.warning(
-                "%s holds the results of an earlier run, which will be replaced.", outdir
-            )
+        self._checkpoint_time = time.monotonic()
+        self._checkpoint_epoch = self._state.epochs - _CHECKPOINT_EPOCHS  # due after one more
+        self._entries = [self._entry(epoch) for epoch in self._state.history]
 
-    def report(self, epoch: int, values: Mapping[str, float]) -> None:
-        self._report.append(yaml.safe_dump({epoch - 1: dict(values)}, sort_keys=False))
+    def add(self, epoch: Epoch) -> None:
+        self._entries.append(self._entry(epoch))
         if time.monotonic() - self._report_time >= _REPORT_SECONDS:
-            self.write_report()
+            self.report("running")
 
-    def write_report(self) -> None:
-        if self._report:
-            with atomic_write(self._outdir / "monitoring_report.yml") as file:
-                file.write("".join(self._report).encode())
-            self._report_time = time.monotonic()
-
-    def offer(self, epoch: int, errors: Mapping[str, float]) -> None:
+    def offer(self, epoch: Epoch) -> None:
         """Keep the model if it is the best so far. A tie goes to the later one; NaN never wins."""
-        error = errors.get(BEST_BY, 0.0)
-        if math.isfinite(error) and (error <= self._best_error or not self._save_best):
-            write_model(self.best_path, self._snapshot(epoch))
-            self.best_epoch, self._best_error = epoch, error
+        best, loss = self._state.best, self._state.goal.loss
+        is_better = best is None or loss(epoch) <= loss(best) or not self._trainer.config.save_best
+        if is_better and math.isfinite(loss(epoch)):
+            model = self._trainer.model()
+            if epoch.number == 0 or epoch.number % _SOLVER_STATE_EPOCHS:
+                model.states = {}
+            model.attachments = epoch_as_attachments(epoch)
+            write_model(self._folder.best, model)
+            self._state.best = epoch
 
-    def checkpoint(self, epoch: int, force: bool) -> None:
-        """Write one if it is due. The older one goes only when the new one is whole."""
-        epochs, seconds = epoch - self._checkpoint_epoch, time.monotonic() - self._checkpoint_time
-        if force or epochs > _CHECKPOINT_EPOCHS or seconds > _CHECKPOINT_SECONDS:
-            path = self._outdir / f"results_current_{epoch}.nnp"
-            write_model(path, self._snapshot(epoch))
-            for older in self._checkpoints() - {path}:
-                older.unlink()
-            self._checkpoint_epoch, self._checkpoint_time = epoch, time.monotonic()
+    @property
+    def is_checkpoint_due(self) -> bool:
+        return (
+            self._state.epochs - self._checkpoint_epoch > _CHECKPOINT_EPOCHS
+            or time.monotonic() - self._checkpoint_time > _CHECKPOINT_SECONDS
+        )
 
-    def _checkpoints(self) -> set[Path]:
-        return {path for path in self._outdir.iterdir() if _CHECKPOINT.fullmatch(path.name)}
+    def checkpoint(self) -> None:
+        """The older one goes only when the new one is whole."""
+        path, model = self._folder.checkpoint(self._state.epochs), self._trainer.model()
+        model.attachments = self._trainer.full_state().as_attachments(str(path))
+        write_model(path, model)
+        for older in set(self._folder.checkpoints().values()) - {path}:
+            older.unlink()
+        self._checkpoint_epoch, self._checkpoint_time = self._state.epochs, time.monotonic()
+
+    def report(self, outcome: str, message: str | None = None) -> dict[str, Any]:
+        """Bring the report and the status up to date, and return the status."""
+        if self._entries:
+            with atomic_write(self._folder.report) as file:
+                file.write("".join(self._entries).encode())
+        state = self._state
+        status = {
+            "state": outcome,
+            "message": message,
+            "epoch": state.epochs,
+            "max_epoch": self._trainer.config.max_epoch,
+            "best": state.best and _plain(vars(state.best)),
+            "history": [_plain(vars(epoch)) for epoch in state.history],
+        }
+        with atomic_write(self._folder.status) as file:
+            file.write(json.dumps(status).encode() + b"\n")
+        self._report_time = time.monotonic()
+        return status
+
+    def _entry(self, epoch: Epoch) -> str:
+        values: dict[str, Any] = {"cost": epoch.cost, **epoch.scores}
+        if self._report_rates:
+            values["learning_rate"] = epoch.rates
+        return yaml.safe_dump({epoch.number - 1: values}, sort_keys=False)
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become null."""
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    return value if math.isfinite(value) else None

@@ -1,0 +1,94 @@
+"""Checks of every row of a dataset: that it can be read, and that its labels exist."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from nevel.base.errors import NevelError
+from nevel.base.logger import logger
+from nevel.graph import Function, Variable
+from nevel.project.binding import Binding
+from nevel.project.datasets import Dataset
+from nevel.project.errors import ProjectError
+
+_MOST_FAULTS = 10
+_BYTES_AT_ONCE = 1 << 24
+_TAKE_LABELS = ("SoftmaxCrossEntropy", "CategoricalCrossEntropy", "TopNError", "ConfusionMatrix")
+_KEEP_VALUES = ("Reshape", "Identity", "Transpose", "Unlink")
+
+
+def unreadable_rows(dataset: Dataset) -> list[str]:
+    """A message for each of the first rows that fail. NaN and infinities give a warning."""
+    faults: list[str] = []
+    for name in dataset.variables:
+        strange: list[int] = []
+        for samples in _chunks(dataset, name):
+            try:
+                strange += samples[_any_in_row(~np.isfinite(dataset.take(name, samples)))].tolist()
+            except (NevelError, OSError):
+                faults += _faults(dataset, name, samples)
+            if len(set(faults)) >= _MOST_FAULTS:
+                return list(dict.fromkeys(faults))[:_MOST_FAULTS]
+        if strange:
+            logger.warning("%r is NaN or infinite in %s.", name, _rows(dataset, strange))
+    return list(dict.fromkeys(faults))
+
+
+def check_indices(binding: Binding, sources: Mapping[str, Dataset]) -> None:
+    """Hold the data that functions take as labels or indices against the ranges that they allow."""
+    fed = {binding[name]: data for name, data in binding.inputs.items() if data in sources}
+    for node in binding.nodes:
+        if (use := _index_input(node)) is None:
+            continue
+        variable, least, count = use
+        while variable.parent is not None and variable.parent.name in _KEEP_VALUES:
+            variable = variable.parent.inputs[0]
+        if variable not in fed:
+            continue
+        name, outside, fractions = fed[variable], [], []
+        for samples in _chunks(dataset := sources[name], name):
+            values = dataset.take(name, samples)
+            outside += samples[_any_in_row(~((values >= least) & (values < count)))].tolist()
+            fractions += samples[_any_in_row(np.floor(values) < values)].tolist()
+        if fractions:
+            logger.warning(
+                "%r has fractions, which are dropped, in %s.", name, _rows(dataset, fractions)
+            )
+        if outside:
+            raise ProjectError(
+                f"{node.name} takes {name!r} from 0 to {count - 1}, "
+                f"but it is outside that in {_rows(dataset, outside)}."
+            )
+
+
+def _index_input(node: Function) -> tuple[Variable, float, int] | None:
+    """The input that counts, its least value, and its end. A negative label means "ignore"."""
+    if node.name in _TAKE_LABELS:
+        scores, labels = node.inputs
+        return labels, -np.inf, scores.shape[node.arguments["axis"]]
+    if node.name == "Embed":
+        indices, weights = node.inputs
+        return indices, 0, weights.shape[0]
+    return None
+
+
+def _chunks(dataset: Dataset, name: str) -> Iterator[np.ndarray]:
+    size = max(_BYTES_AT_ONCE // max(dataset.take(name, np.arange(1)).nbytes, 1), 1)
+    return (np.arange(i, min(i + size, len(dataset))) for i in range(0, len(dataset), size))
+
+
+def _faults(dataset: Dataset, name: str, samples: np.ndarray) -> Iterator[str]:
+    for sample in samples:
+        try:
+            dataset.take(name, sample[None])
+        except (NevelError, OSError) as error:
+            yield str(error)
+
+
+def _any_in_row(flags: np.ndarray) -> np.ndarray:
+    return flags.reshape(len(flags), -1).any(axis=1)
+
+
+def _rows(dataset: Dataset, samples: list[int]) -> str:
+    more = len(samples) - _MOST_FAULTS
+    return dataset.place(samples[:_MOST_FAULTS]) + (f" and {more} more" if more > 0 else "")

@@ -1,0 +1,34 @@
+"""Ctrl-C and SIGTERM, put off until training stands where a checkpoint can be written."""
+
+import signal
+import threading
+import time
+from typing import Any, Self
+
+_SECONDS_TO_INSIST = 1  # launchers often deliver one signal twice
+
+
+class Interrupts:
+    """Within the `with` block a signal only sets `received`. A second Ctrl-C stops at once."""
+
+    def __init__(self) -> None:
+        self.received: signal.Signals | None = None
+        self._since = 0.0
+        self._former: dict[signal.Signals, Any] = {}
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():  # no other gets signals
+            for kind in signal.SIGINT, signal.SIGTERM:
+                if signal.getsignal(kind) not in (signal.SIG_IGN, None):
+                    self._former[kind] = signal.signal(kind, self._note)
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        for kind, handler in self._former.items():
+            signal.signal(kind, handler)
+
+    def _note(self, number: int, frame: object) -> None:
+        if self.received is None:
+            self.received, self._since = signal.Signals(number), time.monotonic()
+        elif number == signal.SIGINT and time.monotonic() - self._since >= _SECONDS_TO_INSIST:
+            raise KeyboardInterrupt
