@@ -1,40 +1,17 @@
-import struct
-import zlib
+"""Reading and writing files, which every back end must do alike."""
+
+import io
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from nevel.media.images import MAX_PIXELS, ImageError, read_image, write_image
-from nnabla.utils.image_utils import imsave
+from nnabla.utils.image_utils import imread, imsave
+from tests.media.samples import noise, png, rgb_tiff
 
-
-def png(width, height, depth, color_type, scanlines):
-    """A PNG file made from its specification, since Pillow cannot write 16-bit color."""
-
-    def chunk(kind, body):
-        return struct.pack(">I", len(body)) + kind + body + zlib.crc32(kind + body).to_bytes(4)
-
-    header = struct.pack(">IIBBBBB", width, height, depth, color_type, 0, 0, 0)
-    body = zlib.compress(b"".join(b"\0" + line for line in scanlines))
-    return (
-        b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", body) + chunk(b"IEND", b"")
-    )
-
-
-def rgb_tiff(pixels, order, deflate):
-    height, width, _ = pixels.shape
-    strip = pixels.astype(order + "u2").tobytes()
-    strip = zlib.compress(strip) if deflate else strip
-    tags = {256: width, 257: height, 258: 16, 259: 8 if deflate else 1, 262: 2, 273: 122, 277: 3}
-    tags |= {278: height, 279: len(strip)}
-    head = (b"II" if order == "<" else b"MM") + struct.pack(order + "HIH", 42, 8, len(tags))
-    entries = [struct.pack(order + "HHIHH", tag, 3, 1, value, 0) for tag, value in tags.items()]
-    return head + b"".join(entries) + bytes(4) + strip
-
-
-def noise(shape, dtype):
-    return np.random.RandomState(0).randint(np.iinfo(dtype).max + 1, size=shape).astype(dtype)
+pytestmark = pytest.mark.usefixtures("backend")
 
 
 @pytest.mark.parametrize("dtype", ["u1", "u2"])
@@ -102,36 +79,96 @@ def test_a_cut_file_is_named(tmp_path, name):
             read_image(tmp_path / name)
 
 
-@pytest.mark.parametrize(("channels", "dtype"), [(1, "u1"), (2, "u1"), (4, "u1"), (1, "u2")])
-def test_what_is_written_is_read_back(tmp_path, channels, dtype):
-    pixels = noise((channels, 4, 6), dtype)
-    write_image(tmp_path / "a.PNG", pixels)
-    np.testing.assert_array_equal(read_image(tmp_path / "a.PNG"), pixels, strict=True)
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.bmp", "a.gif", "a.tif", "a.webp", "a.ppm"])
+def test_a_damaged_file_is_read_or_named(tmp_path, name):
+    write_image(tmp_path / name, noise((3, 8, 8), "u1"))
+    whole, rng = np.frombuffer((tmp_path / name).read_bytes(), "u1"), np.random.RandomState(0)
+    for _ in range(25):
+        damaged = whole.copy()
+        damaged[rng.randint(min(len(whole), 200))] ^= 1 << rng.randint(4)
+        try:
+            assert read_image(io.BytesIO(damaged)).ndim == 3
+        except ImageError as error:
+            assert str(error).startswith("the file object ")
 
 
-@pytest.mark.parametrize("pixels", [np.zeros((1, 2, 2)), np.zeros((5, 2, 2), "u2")])
-def test_an_array_that_would_lose_data_is_not_written(tmp_path, pixels):
-    with pytest.raises(ImageError, match=str(pixels.dtype)):
-        write_image(tmp_path / "a.png", pixels)
-    assert not list(tmp_path.iterdir())
+@pytest.mark.parametrize(("depth", "line"), [(2, b"\x1b"), (4, b"\x05\xaf")])
+def test_shallow_gray_fills_the_range(depth, line):
+    assert imread(io.BytesIO(png(4, 1, depth, 0, [line]))).tolist() == [[0, 85, 170, 255]]
+
+
+@pytest.mark.parametrize(("magic", "shape"), [(b"P5", (2, 4)), (b"P6", (2, 4, 3))])
+def test_16_bit_ppm_keeps_its_depth(magic, shape):
+    pixels = noise(shape, "u2")
+    file = io.BytesIO(magic + b"\n4 2\n65535\n" + pixels.astype(">u2").tobytes())
+    np.testing.assert_array_equal(imread(file), pixels, strict=True)
+
+
+def test_palette_indices_on_request(tmp_path):
+    image = Image.frombytes("P", (3, 1), bytes([2, 0, 1]))
+    image.putpalette(range(10, 19))
+    image.save(tmp_path / "a.png")
+    assert imread(tmp_path / "a.png", return_palette_indices=True).tolist() == [[2, 0, 1]]
 
 
 @pytest.mark.parametrize(
-    ("pixels", "options", "expected"),
+    ("stored", "options", "expected"),
     [
-        (np.array([[0.1, 0.999]]), {}, [[25, 254]]),
-        (np.array([[False, True]]), {"as_uint16": True}, [[0, 65535]]),
-        (np.uint8([[1, 255]]), {"as_uint16": True}, [[256, 65280]]),
-        (np.uint8([[1, 255]]), {"as_uint16": True, "auto_scale": False}, [[1, 255]]),
-        (np.uint8([[[1, 2, 3]]]), {}, [[[1, 2, 3]]]),
-        (np.uint8([[[1, 2, 3]]]), {"channel_first": True}, [[1, 2, 3]]),
+        ([9], {}, 9),
+        ([9], {"num_channels": 4}, [9, 9, 9, 255]),
+        ([9, 70], {}, [9, 70]),
+        ([9, 70], {"grayscale": True}, 9),
+        ([9, 70], {"num_channels": 3}, [9, 9, 9]),
+        ([9, 70], {"num_channels": 4}, [9, 9, 9, 70]),
+        ([1, 2, 3, 4], {"num_channels": 3}, [1, 2, 3]),
+        ([200, 100, 50], {"grayscale": True, "num_channels": 0}, 124),
+        ([200, 100, 50], {"grayscale": True, "num_channels": 1}, [124]),
+        ([200, 100, 50, 7], {"grayscale": True, "num_channels": 4}, [124, 124, 124, 255]),
+        ([1, 2, 255], {"as_uint16": True, "num_channels": 4}, [256, 512, 65280, 65535]),
     ],
 )
-def test_imsave(tmp_path, pixels, options, expected):
-    imsave(tmp_path / "a.png", pixels, **options)
-    assert np.array(Image.open(tmp_path / "a.png")).tolist() == expected
+def test_channels(stored, options, expected):
+    file = io.BytesIO(png(1, 1, 8, {1: 0, 2: 4, 3: 2, 4: 6}[len(stored)], [bytes(stored)]))
+    assert imread(file, **options).tolist() == [[expected]]
 
 
-def test_imsave_refuses_floats_beyond_one(tmp_path):
-    with pytest.raises(ValueError, match=r"a\.png: float64 pixels"):
-        imsave(tmp_path / "a.png", np.array([[0.0, 255]]))
+def test_gray_is_the_weighted_sum_at_16_bits_too():
+    pixels = noise((5, 7, 3), "u2")
+    file = io.BytesIO(png(7, 5, 16, 2, [line.astype(">u2").tobytes() for line in pixels]))
+    np.testing.assert_allclose(imread(file, True), pixels @ [0.299, 0.587, 0.114], atol=1)
+
+
+def test_8_bits_read_as_16_give_a_warning(tmp_path, caplog):
+    (tmp_path / "a.png").write_bytes(png(1, 1, 8, 0, [b"\3"]))
+    assert imread(tmp_path / "a.png", as_uint16=True).tolist() == [[768]]
+    assert "a.png has 8 bits" in caplog.text
+
+
+def test_size_is_width_first_and_the_result_is_the_callers(tmp_path):
+    write_image(tmp_path / "a.jpg", noise((3, 4, 6), "u1"))
+    assert imread(tmp_path / "a.jpg", size=(5, 2), channel_first=True).shape == (3, 2, 5)
+    flags = imread(tmp_path / "a.jpg").flags
+    assert flags.writeable and flags.c_contiguous
+
+
+def test_threads_read_side_by_side():
+    images = [noise((32, width), "u1") for width in range(8, 40)]
+    files = [io.BytesIO(png(image.shape[1], 32, 8, 0, map(bytes, image))) for image in images]
+    with ThreadPoolExecutor(4) as pool:
+        assert all(map(np.array_equal, pool.map(imread, files), images))
+
+
+@pytest.mark.parametrize("suffix", [".PNG", ".tif"])
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+def test_what_is_written_is_what_pillow_reads(tmp_path, suffix, channels):
+    pixels = noise((4, 6, channels), "u1")
+    imsave(tmp_path / f"a{suffix}", pixels)
+    np.testing.assert_array_equal(np.atleast_3d(Image.open(tmp_path / f"a{suffix}")), pixels)
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+def test_16_bits_are_written_whole(channels):
+    pixels, file = noise((channels, 4, 6), "u2"), io.BytesIO()
+    write_image(file, pixels)
+    np.testing.assert_array_equal(read_image(file), pixels, strict=True)

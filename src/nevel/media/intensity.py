@@ -1,5 +1,7 @@
 """Linear changes of the range that pixels or samples span."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -29,7 +31,8 @@ def rescale_intensity(
 
 def stretched(values: np.ndarray, dtype: DTypeLike) -> np.ndarray:
     """The values spread over all that `dtype` can hold."""
-    values, kind = np.asarray(values), np.dtype(dtype)
+    values = np.asarray(values)
+    kind: np.dtype[Any] = np.dtype(dtype)
     if not np.isfinite(values).all():
         raise ValueError("minmax_auto_scale: the array holds NaN or infinity, so it has no range.")
     span = np.finfo(kind) if kind.kind == "f" else np.iinfo(kind)
@@ -38,7 +41,8 @@ def stretched(values: np.ndarray, dtype: DTypeLike) -> np.ndarray:
 
 def saturated(values: np.ndarray, dtype: DTypeLike) -> np.ndarray:
     """A cast in which values beyond an integer type stop at its ends, instead of wrapping."""
-    if (kind := np.dtype(dtype)).kind in "iu":
+    kind: np.dtype[Any] = np.dtype(dtype)
+    if kind.kind in "iu":
         # The largest 64-bit integers round up, out of range, when they become floats.
         top = np.nextafter(float(np.iinfo(kind).max + 1), 0)
         values = np.clip(values, np.iinfo(kind).min, top, dtype=np.float64)

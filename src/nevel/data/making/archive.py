@@ -35,7 +35,8 @@ def make_tar(source: Path, destination: Path, listener: Listener | None = None) 
 
 def _index(dataset: CsvDataset) -> tuple[list[list[str]], dict[str, Path]]:
     """The rows to store, and the files by their names in the archive."""
-    rows, members = [list(map(as_text, dataset.headings))], {}
+    rows = [list(map(as_text, dataset.headings))]
+    members: dict[str, Path] = {}
     comments = [not heading or heading.startswith("#") for heading in dataset.headings]
     for sample, cells in enumerate(dataset.records()):
         for column, cell in enumerate(cells):

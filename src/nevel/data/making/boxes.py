@@ -1,6 +1,5 @@
 """Objects in an image: as a text file lists them, and laid out on a detector's grid."""
 
-import math
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -83,6 +82,7 @@ def _numbers(place: str, line: str, classes: int) -> list[float]:
         raise DataError(f"{place}: {line[:80]!r} is not `class x y width height`.") from None
     if not (label.is_integer() and 0 <= label < classes):
         raise DataError(f"{place}: the class is {label:g}, but must be from 0 to {classes - 1}.")
-    if not (0 <= x <= 1 and 0 <= y <= 1 and 0 <= width < math.inf and 0 <= height < math.inf):
+    # A box may reach over the edge, and is then cut.
+    if not (0 <= x <= 1 and 0 <= y <= 1 and 0 <= width <= 2 and 0 <= height <= 2):
         raise DataError(f"{place}: a box is given in shares of the image, from 0 to 1, not pixels.")
     return numbers
