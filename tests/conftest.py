@@ -9,6 +9,13 @@ from nevel.graph import rebuilt, schedule
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
+# An s3:// address in a test must find no credentials, and so fail before it reaches for a network.
+for name in [name for name in os.environ if name.startswith("AWS_")]:
+    del os.environ[name]
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+for name in ["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"]:
+    os.environ[name] = os.devnull
+
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("shared") and not SHARED.is_dir():

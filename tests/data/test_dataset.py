@@ -40,7 +40,7 @@ def test_columns_form_variables(load):
     assert data["y"].tolist() == [[2]]
     assert data["m"].tolist() == [[[1.5, 2], [3, 4]]]
     assert data["n"].tolist() == [[0, 1, 2]]
-    np.testing.assert_array_equal(data["i"], PIXELS[None, None] / 255)
+    np.testing.assert_array_equal(data["i"], PIXELS[None, None] * (1 / 255))
 
 
 def test_images_of_either_depth_are_scaled_alike(load):
@@ -77,7 +77,7 @@ def test_any_way_of_saving_gives_the_same_arrays(load, seed):
     assert list(data) == ["x", "i"][: 1 + with_files]
     np.testing.assert_array_equal(data["x"], values)
     if with_files:
-        np.testing.assert_array_equal(data["i"][-1, 0], PIXELS / 255)
+        np.testing.assert_array_equal(data["i"][-1, 0], PIXELS * (1 / 255))
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,7 @@ def test_npy_cells_are_not_unpickled_or_trusted(load, tmp_path):
 
 @pytest.mark.parametrize("room", [0, PIXELS.nbytes, 1000])
 def test_cached_files_are_read_once(load, tmp_path, monkeypatch, room):
-    monkeypatch.setattr(cache, "MEMORY_BYTES", room)
+    monkeypatch.setattr(cache, "memory_budget", lambda: room)
     kept = cache.ArrayCache(in_memory=True, on_disk=True)
     before = load("x\na.png\ndeep.png\n", cache=kept)
     (tmp_path / "a.png").unlink()

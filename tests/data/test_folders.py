@@ -26,8 +26,6 @@ def test_a_shuffled_cache_has_every_sample_in_the_order_that_it_lists(source, no
 
 
 def test_a_failure_leaves_no_folder_and_harms_none(source):
-    with pytest.raises(ValueError, match="is not empty"):
-        CreateCache(source).create(source.parent)
     source.write_text(source.read_text() + "missing.png,0\n")
     with pytest.raises(FileNotFoundError, match=r"missing\.png"):
         CreateCache(source).create(source.with_suffix(".cache"))

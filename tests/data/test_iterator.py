@@ -63,12 +63,11 @@ def test_an_error_on_the_thread_reaches_the_caller(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"cache_dir": "d.cache"}, "cache folders"),
         ({"batch_size": 0}, "batch_size"),
-        ({"uri": "s3://bucket/d.csv"}, "not a local file"),
+        ({"uri": "gopher://127.0.0.1/d.csv"}, "must start with http"),
     ],
 )
-def test_what_is_not_supported_raises(counting, arguments, message):
+def test_a_bad_argument_is_named(counting, arguments, message):
     with pytest.raises(ValueError, match=message):
         data_iterator_csv_dataset(**{"uri": counting(3), "batch_size": 1} | arguments)
 

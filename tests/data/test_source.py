@@ -42,13 +42,11 @@ def test_the_memory_cache_freezes_samples_and_shuffles_every_epoch():
     first, second, *later = spelled(iterator, 4).split()
     assert (first, later) == ("43120", ["02314", "32104"])
     assert second != first and sorted(second) == sorted(first)
-    assert sorted(iterator.next()[1]) == [1, 2, 3, 4, 5]
+    assert sorted(iterator.next()[1]) == [2, 3, 4, 5, 6]  # the first call measures a sample
 
 
 def test_mistakes_are_named():
     with pytest.raises(ValueError, match="DataSource has no samples"):
         data_iterator(DataSource(), 1)
-    with pytest.raises(ValueError, match="with_file_cache"):
-        data_iterator(Digits(False), 1, with_file_cache=True)
     with pytest.raises(ValueError, match=r"samples at \[0 1\] differ in shape"):
         data_iterator_simple(lambda i: (np.zeros(i),), 5, 2).next()

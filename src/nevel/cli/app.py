@@ -13,6 +13,7 @@ from nevel.base.logger import logger
 from nevel.cli import (
     check,
     compare_with_cpu,
+    conv_dataset,
     create_image_classification_dataset,
     create_object_detection_dataset,
     create_tar,
@@ -32,6 +33,7 @@ COMMANDS = {
     "compare_with_cpu": compare_with_cpu,
     "pack": pack,
     "sheet": sheet,
+    "conv_dataset": conv_dataset,
     "create_image_classification_dataset": create_image_classification_dataset,
     "create_object_detection_dataset": create_object_detection_dataset,
     "create_tar": create_tar,

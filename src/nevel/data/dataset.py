@@ -3,35 +3,38 @@
 import array
 import itertools
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from nevel.base.errors import NevelError
 from nevel.base.logger import logger
 from nevel.data import header
 from nevel.data.cache import ArrayCache
-from nevel.data.errors import DataError, MissingDataError
-from nevel.data.loaders import LOADERS, extension
-from nevel.data.notation import is_number
+from nevel.data.cells import Cell, CellFiles
+from nevel.data.errors import DataError
+from nevel.data.loaders import LOADERS, names_file
+from nevel.data.locations import Location, beside, locate
+from nevel.data.notation import Notation, is_number
 from nevel.data.table import SAMPLE_ROWS, Row, Table
-from nevel.media import images
 
 
 class CsvDataset:
     """One sample per row. Numbers are read at once, and the files that cells name when asked for.
 
     `normalize` scales images to the range 0 to 1. `cache` keeps the files once they are decoded.
+    Without `one_shape`, a variable's files need only be alike within a batch.
     """
 
     def __init__(
-        self, uri: str | os.PathLike[str], normalize: bool = True, cache: ArrayCache | None = None
+        self,
+        uri: str | os.PathLike[str],
+        normalize: bool = True,
+        cache: ArrayCache | None = None,
+        one_shape: bool = True,
     ) -> None:
-        self.path = _local_csv(os.fspath(uri))
-        self._normalize = normalize
-        self._cache = cache
+        self.path = _csv_file(uri)
+        self.files = CellFiles(self.path, normalize, cache or ArrayCache())
         self._table = Table(self.path, header.plausibility)
 
         top = list(itertools.islice(self._table, SAMPLE_ROWS))
@@ -43,11 +46,13 @@ class CsvDataset:
         if at > 0:
             logger.info("%s: the header is in row %d.", self.path, self._header.number)
         self._read_cells(first_row=top[at + 1])
-        self._first_files = {
-            name: self._file(0, columns[0])
+        firsts = {
+            name: self._cell(0, columns[0])
             for name, columns in self._columns.items()
             if name not in self._numbers
         }
+        models = {name: (cell, self.files.content(cell)) for name, cell in firsts.items()}
+        self._models = models if one_shape else {}
 
     def __len__(self) -> int:
         return len(self._row_numbers)
@@ -65,13 +70,16 @@ class CsvDataset:
     def headings(self) -> list[str]:
         return self._header.cells
 
+    def is_one_file(self, name: str) -> bool:
+        return name not in self._numbers and len(self._columns[name]) == 1
+
     def take(self, name: str, samples: Sequence[int] | np.ndarray) -> np.ndarray:
         """A new array with one variable of these samples, which are counted from 0."""
         if name in self._numbers:
             return self._numbers[name][samples]
         columns = self._columns[name]
-        files = [self._value(name, sample, column) for sample in samples for column in columns]
-        batch = np.stack(files)
+        cells = [self._cell(sample, column) for sample in samples for column in columns]
+        batch = self.files.read(cells, self._models.get(name))
         return batch if len(columns) == 1 else batch.reshape(len(samples), -1, *batch.shape[1:])
 
     def records(self, absolute_paths: bool = False) -> Iterator[list[str]]:
@@ -83,7 +91,7 @@ class CsvDataset:
                     if name in self._numbers:
                         cells[column] = self._notation.plain(cells[column]) or cells[column]
                     elif absolute_paths:
-                        cells[column] = os.path.abspath(self._resolve(cells[column]))
+                        cells[column] = _absolute(beside(self.path, cells[column]))
             yield cells
 
     def place(self, samples: Iterable[int]) -> str:
@@ -112,8 +120,23 @@ class CsvDataset:
             if name not in numeric
             for column in columns
         }
+        matrix = None
+        if self._notation is Notation.POINT and len(number_columns) == len(self.headings):
+            matrix = table.matrix(first_row.number, len(number_columns))
+        if matrix is None:
+            matrix = self._read_rows(number_columns)
+        else:
+            self._row_numbers = array.array("q", table.row_numbers(first_row.number))
+            matrix = (
+                matrix if number_columns == sorted(number_columns) else matrix[:, number_columns]
+            )
+        ends = list(itertools.accumulate(map(len, numeric.values())))
+        self._numbers = dict(zip(numeric, np.split(matrix, ends, axis=1), strict=False))
+
+    def _read_rows(self, number_columns: list[int]) -> np.ndarray:
+        """Note each row's number and file names, and return its numbers."""
+        table, values = self._table, array.array("d")
         self._row_numbers = array.array("q")
-        values = array.array("d")
         for row in self._body():
             if len(row.cells) > len(self.headings):
                 raise DataError(
@@ -124,13 +147,11 @@ class CsvDataset:
             values.extend(table.numbers(row, number_columns, self._notation))
             for column, names in self._names.items():
                 names.append(self._file_name(row, column))
-        matrix = np.asarray(values).reshape(len(self), len(number_columns))
-        ends = list(itertools.accumulate(map(len, numeric.values())))
-        self._numbers = dict(zip(numeric, np.split(matrix, ends, axis=1), strict=False))
+        return np.asarray(values).reshape(len(self), len(number_columns))
 
     def _file_name(self, row: Row, column: int) -> str:
         cell = self._table.cell(row, column)
-        if extension(cell) in LOADERS:
+        if names_file(cell):
             return cell
         place = self._table.place(row.number, column)
         if is_number(cell):
@@ -140,49 +161,19 @@ class CsvDataset:
             "Give a class as its number, and start the heading of a comment column with #."
         )
 
-    def _resolve(self, name: str) -> Path:
-        return self.path.parent / name.replace("\\", "/")
-
-    def _file(self, sample: int, column: int) -> np.ndarray:
-        name = self._names[column][sample]
-        if self._cache and (content := self._cache.get(name)) is not None:
-            return content
-        path = self._resolve(name)
-        place = self._table.place(self._row_numbers[sample], column)
-        try:
-            content = LOADERS[extension(name)](path)
-        except FileNotFoundError as error:
-            raise MissingDataError(f"{place}: {path} does not exist.") from error
-        except (NevelError, OSError) as error:
-            raise DataError(f"{place}: {error}") from error
-        if self._cache:
-            self._cache.put(name, content)
-        return content
-
-    def _value(self, variable: str, sample: int, column: int) -> np.ndarray:
-        """A file's content, checked against the variable's first file, and scaled."""
-        name = self._names[column][sample]
-        content, first = self._file(sample, column), self._first_files[variable]
-        is_image = extension(name) in images.FORMATS
-        if content.shape != first.shape:
-            problem = f"has shape {content.shape}, but the first file has {first.shape}"
-        elif is_image and not self._normalize and content.dtype != first.dtype:
-            problem = f"is {content.dtype}, but the first file is {first.dtype}"
-        elif is_image and self._normalize:
-            return content / (255 if content.dtype == np.uint8 else 65535)
-        else:
-            return content
-        place = self._table.place(self._row_numbers[sample], column)
-        raise DataError(f"{place}: {name} {problem}.")
+    def _cell(self, sample: int, column: int) -> Cell:
+        return Cell(self._names[column][sample], self._row_numbers[sample], column)
 
 
-def _local_csv(uri: str) -> Path:
-    if re.match(r"[a-zA-Z][a-zA-Z0-9]+://", uri):
-        raise DataError(f"{uri} is not a local file. Download the dataset and name its CSV file.")
-    path = Path(uri if os.path.exists(uri) else uri.replace("\\", "/"))
-    if path.is_dir():
+def _csv_file(uri: str | os.PathLike[str]) -> Location:
+    path = locate(uri)
+    if isinstance(path, Path) and path.is_dir():
         raise DataError(
-            f"{uri!r} is a folder. Name the dataset's CSV file; only `data_iterator_cache` "
-            "reads cache folders."
+            f"{os.fspath(uri)!r} is a folder. Name the dataset's CSV file; "
+            "`data_iterator_cache` reads cache folders."
         )
     return path
+
+
+def _absolute(location: Location) -> str:
+    return os.path.abspath(location) if isinstance(location, Path) else location

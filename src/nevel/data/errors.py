@@ -9,3 +9,11 @@ class DataError(NevelError, ValueError):
 
 class MissingDataError(NevelError, FileNotFoundError):
     """A dataset, or a file that it names, is not there."""
+
+
+class TransferError(NevelError, OSError):
+    """A server cannot be reached, or does not hand over a whole file."""
+
+
+class DataSourceWithFileCacheError(DataError):
+    """Samples cannot be stored in a cache, or a cache cannot be put where it was asked for."""

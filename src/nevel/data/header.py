@@ -5,7 +5,7 @@ import statistics
 
 from nevel.base.logger import logger
 from nevel.data.errors import DataError
-from nevel.data.loaders import LOADERS, extension
+from nevel.data.loaders import names_file
 from nevel.data.notation import is_number
 from nevel.data.table import Row, Table
 
@@ -80,4 +80,4 @@ def _is_loaded(heading: str) -> bool:
 
 
 def _is_value(cell: str) -> bool:
-    return is_number(cell) or extension(cell) in LOADERS
+    return is_number(cell) or names_file(cell)

@@ -1,105 +1,163 @@
-"""Endless batches, read one ahead on a thread."""
+"""Endless batches from a source, read one ahead on a thread."""
 
-import functools
 import operator
 import os
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, Self
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nevel.data import order
-from nevel.data.cache import ArrayCache
-from nevel.data.dataset import CsvDataset
+from nevel.base.logger import logger
+from nevel.data.caching import DataSourceWithFileCache, DataSourceWithMemoryCache
 from nevel.data.errors import DataError
+from nevel.data.source import Batch, DataSource, StoredSource, advance, join, skip, twin
+from nevel.data.sources import SlicedDataSource
 
-Batch = tuple[np.ndarray, ...]
 EpochCallback = Callable[[int], object]
 
 
-class _Request(NamedTuple):
+class _Step(NamedTuple):
+    batch: Batch
     samples: np.ndarray
-    epoch: int
-    batch: Callable[[], Batch]
+    epochs: int
+    """How many epochs end within it."""
 
 
 class DataIterator:
     """Full batches, as a tuple with one array per variable.
 
-    `load` turns sample numbers into a batch, and `orders` gives each epoch's sample numbers. A
-    batch that reaches the end of an epoch goes on into the next, unless `stop_exhausted`.
+    A batch that reaches the end of an epoch goes on into the next, unless `stop_exhausted`. The
+    source does the shuffling, so `rng` is not drawn from, as in nnabla.
     """
 
     def __init__(
         self,
-        load: Callable[[np.ndarray], Batch],
-        variables: tuple[str, ...],
-        orders: Iterator[np.ndarray],
+        data_source: DataSource,
         batch_size: int,
+        rng: np.random.RandomState | None = None,
         use_thread: bool = True,
+        epoch_begin_callbacks: Iterable[EpochCallback] = [],
+        epoch_end_callbacks: Iterable[EpochCallback] = [],
         stop_exhausted: bool = False,
+        *,
+        reader: ThreadPoolExecutor | None = None,
     ) -> None:
         if operator.index(batch_size) < 1:
             raise DataError(f"`batch_size` must be at least 1, not {batch_size}.")
-        self.variables = variables
-        self.batch_size = batch_size
-        self.epoch = 0
-        """How many epochs have had their last sample handed out."""
-        self.samples = np.empty(0, int)
-        """The numbers of the samples in the latest batch."""
-        self._load = load
-        self._batches = 0
-        self._cursor = order.Cursor(orders)
+        self._data_source, self._batch_size = require_samples(data_source), batch_size
+        self._begin_callbacks = list(epoch_begin_callbacks)
+        self._end_callbacks = list(epoch_end_callbacks)
         self._stop_exhausted = stop_exhausted
-        self._begin_callbacks: list[EpochCallback] = []
-        self._end_callbacks: list[EpochCallback] = []
-        self._reader = ThreadPoolExecutor(1, "nevel-data") if use_thread else None
-        self._ahead = self._request() if use_thread else None
+        self._epoch = self._batches = 0
+        self.samples = np.empty(0, int)
+        """The rows of the latest batch if the source is a dataset, or else its positions."""
+        self._unsliced: DataSource | None = None
+        # The thread ends when nothing refers to its executor, which slices share.
+        self._reader = (reader or ThreadPoolExecutor(1, "nevel-data")) if use_thread else None
+        self._ahead: Future[_Step] | None = None
+        self._reset()
 
     @property
     def size(self) -> int:
-        return self._cursor.size
+        return self._data_source.size
+
+    @property
+    def variables(self) -> Any:
+        return self._data_source.variables
+
+    @property
+    def batch_size(self) -> int:
+        return self._batch_size
+
+    @property
+    def epoch(self) -> int:
+        """How many epochs have had their last sample handed out."""
+        return self._epoch
 
     @property
     def position(self) -> int:
         """How far into its epoch reading has come, the batch read ahead included."""
-        return self._cursor.position
+        return self._position_ahead if self._ahead else self._data_source.position
 
     def next(self) -> Batch:
-        request = self._ahead or self._request()
-        self._ahead = self._request() if self._reader else None
-        if request is None:
+        if not self._ahead and self._is_exhausted():
             raise StopIteration
-        self._batches += 1
-        batch = request.batch()
-        self.samples = request.samples
-        while self.epoch < request.epoch:
+        self._wait()
+        ahead, self._ahead = self._ahead, None
+        try:
+            step = ahead.result() if ahead else self._step()
+        finally:
+            self._batches += 1
+        self._read_ahead()
+        self.samples = step.samples
+        for _ in range(step.epochs):
             for callback in self._end_callbacks:
-                callback(self.epoch)
-            self.epoch += 1
+                callback(self._epoch)
+            self._epoch += 1
             for callback in self._begin_callbacks:
-                callback(self.epoch)
-        return batch
+                callback(self._epoch)
+        return step.batch
+
+    def slice(
+        self,
+        rng: np.random.RandomState | None,
+        num_of_slices: int | None = None,
+        slice_pos: int | None = None,
+        slice_start: int | None = None,
+        slice_end: int | None = None,
+        cache_dir: str | os.PathLike[str] | None = None,
+        use_cache: bool = False,
+        drop_last: bool = False,
+    ) -> "DataIterator":
+        """An endless iterator over one range of each epoch's order, such as a rank's share.
+
+        The range is the one at `slice_pos` of `num_of_slices` equal ones, or is given outright.
+        `use_cache` keeps to its first samples, in memory and in `cache_dir`, shuffled by `rng`.
+        """
+        if num_of_slices is not None or slice_pos is not None:
+            slice_start, slice_end = _share(self.size, num_of_slices, slice_pos, drop_last)
+        self._wait()
+        # A second slice must not see the orders move on when the first ends an epoch.
+        whole = twin(self._unsliced) if self._unsliced else self._data_source
+        self._unsliced = self._unsliced or twin(whole)
+        part = SlicedDataSource(whole, whole.shuffle, rng, slice_start, slice_end)
+        source: DataSource = part
+        if use_cache and cache_dir:
+            folder = Path(cache_dir, f"slice_{part._slice_start:08}_{part._slice_end:08}")
+            source = DataSourceWithFileCache(source, folder, shuffle=whole.shuffle, rng=rng)
+        elif cache_dir:
+            logger.warning("`cache_dir` has no effect without `use_cache`.")
+        if use_cache:
+            source = DataSourceWithMemoryCache(source, whole.shuffle, rng)
+        return DataIterator(
+            source, self._batch_size, use_thread=bool(self._reader), reader=self._reader
+        )
 
     def get_state(self) -> dict[str, int]:
         """How far the caller has come, in a form that JSON can hold."""
-        return {"size": self.size, "batch_size": self.batch_size, "batches": self._batches}
+        state = {"size": self.size, "batch_size": self._batch_size, "batches": self._batches}
+        return {name: int(value) for name, value in state.items()}
 
     def set_state(self, state: dict[str, int]) -> None:
-        """Go on where an iterator with the same arguments stood. No skipped sample is loaded."""
+        """Go on where an iterator with the same arguments and seed stood.
+
+        The source draws the order of each epoch in between, but no sample is loaded.
+        """
         for name in ("size", "batch_size"):
             if state[name] != getattr(self, name):
                 raise DataError(
                     f"The saved iterator had a `{name}` of {state[name]}, "
                     f"but this one has {getattr(self, name)}."
                 )
-        if (skipped := state["batches"] - self._batches) < 0:
+        if state["batches"] < self._batches:
             raise DataError("This iterator is past the saved position. Restore into a new one.")
-        if skipped:
-            self._cursor.advance((skipped - bool(self._ahead)) * self.batch_size)
-            self._batches, self.epoch = state["batches"], self._cursor.epoch
-            self._ahead = self._request() if self._reader else None
+        while self._batches < state["batches"]:
+            ahead, self._ahead = self._ahead, None
+            self._epoch += (ahead.result() if ahead else self._step(load=False)).epochs
+            self._batches += 1
+        self._read_ahead()
 
     def register_epoch_begin_callback(self, callback: EpochCallback) -> None:
         """Call it with the number of each epoch that begins, from 1."""
@@ -110,10 +168,10 @@ class DataIterator:
         self._end_callbacks.append(callback)
 
     def close(self) -> None:
-        """Stop the thread."""
-        if self._reader:
-            self._reader.shutdown()
-            self._reader = None
+        """Stop reading ahead, and close the source."""
+        self._wait()
+        self._reader = None
+        self._data_source.close()
 
     def __iter__(self) -> Self:
         return self
@@ -127,55 +185,64 @@ class DataIterator:
     def __exit__(self, type: object, value: object, traceback: object) -> None:
         self.close()
 
-    def _request(self) -> _Request | None:
-        if self._stop_exhausted and self.position + self.batch_size > self.size:
-            return None
-        samples = self._cursor.advance(self.batch_size, wrap=not self._stop_exhausted)
-        read = functools.partial(self._load, samples)
-        batch = self._reader.submit(read).result if self._reader else read
-        return _Request(samples, self._cursor.epoch, batch)
+    def _reset(self) -> None:
+        """Start the source again, behind any batch read ahead. Programs call this too."""
+        self._wait()
+        self._data_source.reset()
+        self._position_ahead = 0
+        self._read_ahead()
+
+    def _is_exhausted(self) -> bool:
+        return self._stop_exhausted and self._data_source.position + self._batch_size > self.size
+
+    def _wait(self) -> None:
+        if self._ahead and not self._ahead.done():
+            wait([self._ahead])
+
+    def _read_ahead(self) -> None:
+        if self._reader and not self._ahead and not self._is_exhausted():
+            end = self._data_source.position + self._batch_size
+            self._position_ahead = end if self._stop_exhausted else end % self.size
+            self._ahead = self._reader.submit(self._step)
+
+    def _step(self, load: bool = True) -> _Step:
+        """Take the source through one batch."""
+        source, parts, samples = self._data_source, [], []
+        wanted, epochs = self._batch_size, 0
+        while wanted:
+            if source.position >= self.size:  # an error has kept the epoch from being closed
+                source.reset()
+                epochs += 1
+            start = source.position
+            if (count := min(wanted, self.size - start)) < 1:
+                raise DataError(f"{type(source).__name__}.reset must call that of DataSource.")
+            rows = source.order if isinstance(source, StoredSource) else range(self.size)
+            samples.append(np.asarray(rows[start : start + count]))
+            if load:
+                parts.append(advance(source, count))
+            else:
+                skip(source, count)
+            wanted -= count
+            if source.position >= self.size and not self._stop_exhausted:
+                source.reset()
+                epochs += 1
+        if epochs:
+            source.apply_order()
+        return _Step(join(parts) if load else (), np.concatenate(samples), epochs)
 
 
-def data_iterator_csv_dataset(
-    uri: str | os.PathLike[str],
-    batch_size: int,
-    shuffle: bool = False,
-    rng: np.random.RandomState | None = None,
-    use_thread: bool = True,
-    normalize: bool = True,
-    with_memory_cache: bool = True,
-    with_file_cache: bool = True,
-    cache_dir: str | None = None,
-    epoch_begin_callbacks: Iterable[EpochCallback] = [],
-    epoch_end_callbacks: Iterable[EpochCallback] = [],
-    stop_exhausted: bool = False,
-) -> DataIterator:
-    """Iterate over the dataset that the CSV file `uri` describes.
+def require_samples(source: DataSource) -> DataSource:
+    if source.size < 1:
+        raise DataError(f"{type(source).__name__} has no samples: its size is {source.size}.")
+    return source
 
-    `normalize` scales images to the range 0 to 1. Decoded files are kept in memory, up to 1 GiB,
-    `with_memory_cache`, and beyond that in a temporary file `with_file_cache`. As in nnabla,
-    numbers are float32 with the file cache and float64 without. `cache_dir` must be None.
-    """
-    if cache_dir is not None:
+
+def _share(size: int, count: int | None, number: int | None, drop_last: bool) -> tuple[int, int]:
+    """One of `count` ranges of equal length. The last ones move back to fit."""
+    if count is None or number is None or not 0 <= number < count:
         raise DataError(
-            f"`cache_dir` is {cache_dir!r}, but only `CreateCache` writes cache folders."
+            f"`slice_pos` must be from 0 to below `num_of_slices`, not {number} of {count}."
         )
-    dataset = CsvDataset(uri, normalize, ArrayCache(with_memory_cache, with_file_cache))
-    single_precision = dataset.numeric_variables if with_file_cache else ()
-
-    def load(samples: np.ndarray) -> Batch:
-        batch = {name: dataset.take(name, samples) for name in dataset.variables}
-        batch |= {name: batch[name].astype(np.float32) for name in single_precision}
-        return tuple(batch.values())
-
-    if shuffle:
-        rng = rng or np.random.RandomState(order.DEFAULT_SEED)
-        orders = order.shuffled(len(dataset), rng, with_memory_cache, with_file_cache)
-    else:
-        orders = order.in_sequence(len(dataset))
-    iterator = DataIterator(load, dataset.variables, orders, batch_size, use_thread, stop_exhausted)
-    for callback in epoch_begin_callbacks:
-        iterator.register_epoch_begin_callback(callback)
-    for callback in epoch_end_callbacks:
-        iterator.register_epoch_end_callback(callback)
-    return iterator
+    length = size // count if drop_last else -(-size // count)
+    end = min((number + 1) * length, size)
+    return end - length, end

@@ -1,31 +1,40 @@
-"""Samples that a program makes itself, and the iterators over them."""
+"""What a source of samples is, and how one is read.
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Self
+Programs subclass `DataSource` and give it private names of their own choosing. So what is done
+with any source is a function here, and not a method that such a name could hide.
+"""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, Self, TypeGuard
 
 import numpy as np
 
 from nevel.data import order
+from nevel.data.cache import ArrayCache
 from nevel.data.errors import DataError
-from nevel.data.iterator import Batch, DataIterator, EpochCallback
 
 Sample = Sequence[Any]
+"""One value for each variable."""
+Batch = tuple[np.ndarray, ...]
+"""One array for each variable, with the samples along its first axis."""
 
 
 class DataSource:
     """Samples in sequence. A subclass sets `_size` and `_variables`, and defines `_get_data`.
 
-    To shuffle, it draws a new order in `reset`, which an iterator calls after each epoch.
+    To shuffle, it draws a new order in `reset`, which an iterator calls before each epoch.
     """
 
     def __init__(self, shuffle: bool = False, rng: np.random.RandomState | None = None) -> None:
-        self._shuffle, self._rng = shuffle, rng or np.random.RandomState(order.DEFAULT_SEED)
+        self._shuffle, self._rng = shuffle, order.generator(rng)
         self._variables: Any = None
         self._order: Any = None
         self._size = self._position = 0
+        self._generation = -1  # not ours to change: subclasses count their resets in it
 
     def _get_data(self, position: int) -> Sample:
-        """One value for each variable."""
+        """The sample at this position of the current order."""
         raise NotImplementedError(f"{type(self).__name__} must define _get_data.")
 
     @property
@@ -61,7 +70,7 @@ class DataSource:
         self._position = 0
 
     def apply_order(self) -> None:
-        """An iterator calls this between two batches, if it has called `reset` before."""
+        """An iterator calls this after a batch in which it has called `reset`."""
 
     def close(self) -> None:
         """Release whatever the source holds."""
@@ -76,135 +85,119 @@ class DataSource:
         self.close()
 
 
-class SimpleDataSource(DataSource):
-    """The samples that `load_func` gives for the numbers below `num_examples`.
+class BulkSource(DataSource):
+    """A source that reads many samples faster together than one by one."""
 
-    As in nnabla, a new order waits for the next batch, so a batch that wraps stays in the old one.
-    """
-
-    def __init__(
-        self,
-        load_func: Callable[[int], Sample],
-        num_examples: int,
-        shuffle: bool = False,
-        rng: np.random.RandomState | None = None,
-    ) -> None:
-        super().__init__(shuffle, rng)
-        self._load, self._size = load_func, num_examples
-        self._variables = [f"x{number}" for number in range(len(load_func(0)))]
-        self._order = self._next_order = self._draw()
-
-    def _draw(self) -> np.ndarray:
-        return self._rng.permutation(self._size) if self._shuffle else np.arange(self._size)
+    def _take(self, positions: np.ndarray) -> Batch:
+        """New arrays with the samples at these positions."""
+        raise NotImplementedError
 
     def _get_data(self, position: int) -> Sample:
-        return self._load(int(self._order[position]))
+        return tuple(array[0] for array in self._take(np.array([position])))
+
+
+class StoredSource(BulkSource):
+    """Numbered rows that never change. `_order` has the row for each position.
+
+    It keeps what is costly to read in `_store`, once a cache around it allows that.
+    """
+
+    _store: ArrayCache
+
+    def _rows(self, rows: np.ndarray) -> Batch:
+        raise NotImplementedError
+
+    def _draw(self) -> np.ndarray:
+        """A new shuffled order."""
+        return self._rng.permutation(self._size)
+
+    def _take(self, positions: np.ndarray) -> Batch:
+        return self._rows(np.asarray(self._order)[positions])
+
+    def _get_data(self, position: int) -> Sample:
+        return tuple(array[0] for array in self._rows(np.array([self._order[position]])))
 
     def reset(self) -> None:
-        if self._position:
-            self._next_order = self._draw()
+        self._order = self._draw() if self._shuffle else np.arange(self._size)
         super().reset()
 
-    def apply_order(self) -> None:
-        self._order = self._next_order
 
-
-class _Reader:
-    """Takes a source through its epochs, and with `keep` answers later ones from the first."""
-
-    def __init__(self, source: DataSource, keep: bool) -> None:
-        self._source, self._keep = source, keep
-        self._kept: dict[int, Sample] = {}
-        if not keep:
-            source.reset()
-            source.apply_order()
-
-    def __call__(self, positions: np.ndarray) -> Batch:
-        samples = [self._sample(position) for position in positions.tolist()]
-        if self._source.size - 1 in positions:
-            self._source.apply_order()
-        try:
-            return tuple(np.array(column) for column in zip(*samples, strict=True))
-        except ValueError as error:
-            raise DataError(f"The samples at {positions} differ in shape: {error}") from None
-
-    def _sample(self, position: int) -> Sample:
-        if (sample := self._kept.get(position)) is None:
-            sample = [np.array(value) for value in self._source.next()]  # it may reuse its arrays
-            if self._keep:
-                self._kept[position] = sample
-        if position == self._source.size - 1:
-            self._source.reset()
-        return sample
-
-
-def _cached_orders(size: int, rng: np.random.RandomState) -> Iterator[np.ndarray]:
-    """Positions in the first epoch, which is how the memory cache numbers samples."""
-    yield np.arange(size)
-    yield rng.permutation(size)  # where nnabla repeats the first order
-    cache_rng = np.random.RandomState(order.DEFAULT_SEED)
-    while True:
-        yield cache_rng.permutation(size)
-
-
-def data_iterator(
-    data_source: DataSource,
-    batch_size: int,
-    rng: np.random.RandomState | None = None,
-    use_thread: bool = True,
-    with_memory_cache: bool = True,
-    with_file_cache: bool = False,
-    cache_dir: str | None = None,
-    epoch_begin_callbacks: Iterable[EpochCallback] = [],
-    epoch_end_callbacks: Iterable[EpochCallback] = [],
-    stop_exhausted: bool = False,
-) -> DataIterator:
-    """Iterate over a source. File caches are not supported.
-
-    `with_memory_cache` asks for each sample once, so any augmentation in the source is frozen. If
-    the source shuffles, the cache then shuffles the later epochs, the second with `rng`.
-    """
-    if with_file_cache or cache_dir is not None:
-        raise DataError("`with_file_cache` and `cache_dir` are not supported for a DataSource.")
-    if (size := data_source.size) < 1:
-        raise DataError(f"{type(data_source).__name__} has no samples: its size is {size}.")
-    if with_memory_cache and data_source.shuffle:
-        orders = _cached_orders(size, rng or np.random.RandomState(0))
-    else:
-        orders = order.in_sequence(size)
-    read, variables = _Reader(data_source, with_memory_cache), data_source.variables
-    iterator = DataIterator(read, variables, orders, batch_size, use_thread, stop_exhausted)
-    for callback in epoch_begin_callbacks:
-        iterator.register_epoch_begin_callback(callback)
-    for callback in epoch_end_callbacks:
-        iterator.register_epoch_end_callback(callback)
-    return iterator
-
-
-def data_iterator_simple(
-    load_func: Callable[[int], Sample],
-    num_examples: int,
-    batch_size: int,
-    shuffle: bool = False,
-    rng: np.random.RandomState | None = None,
-    use_thread: bool = True,
-    with_memory_cache: bool = False,
-    with_file_cache: bool = False,
-    cache_dir: str | None = None,
-    epoch_begin_callbacks: Iterable[EpochCallback] = [],
-    epoch_end_callbacks: Iterable[EpochCallback] = [],
-    stop_exhausted: bool = False,
-) -> DataIterator:
-    """Iterate over the tuples that `load_func` gives for the numbers below `num_examples`."""
-    return data_iterator(
-        SimpleDataSource(load_func, num_examples, shuffle, rng),
-        batch_size,
-        rng,
-        use_thread,
-        with_memory_cache,
-        with_file_cache,
-        cache_dir,
-        epoch_begin_callbacks,
-        epoch_end_callbacks,
-        stop_exhausted,
+def is_bulk(source: DataSource) -> TypeGuard[BulkSource]:
+    """Whether `_take` speaks for the source: a program's subclass may give other samples."""
+    return isinstance(source, BulkSource) and not any(
+        name in vars(cls) and not cls.__module__.startswith(f"{__package__}.")
+        for cls in type(source).__mro__
+        for name in ("_get_data", "next")
     )
+
+
+def is_stored(source: DataSource) -> TypeGuard[StoredSource]:
+    return isinstance(source, StoredSource) and is_bulk(source)
+
+
+def read(source: DataSource, positions: np.ndarray) -> Batch:
+    """The samples at these positions of the current order. The source does not move."""
+    if is_bulk(source):
+        return source._take(positions)
+    return stack([arrays(source._get_data(position)) for position in positions.tolist()], positions)
+
+
+def advance(source: DataSource, count: int) -> Batch:
+    """The next `count` samples, which must lie within the epoch."""
+    positions = np.arange(source.position, source.position + count)
+    if not is_bulk(source):
+        return stack([arrays(source.next()) for _ in range(count)], positions)
+    source._position += count
+    return source._take(positions)
+
+
+def skip(source: DataSource, count: int) -> None:
+    """Like `advance`, but nothing is loaded, unless the source has a `next` of its own."""
+    if type(source).next is DataSource.next:
+        source._position += count
+    else:
+        for _ in range(count):
+            source.next()
+
+
+def arrays(sample: Sample) -> list[np.ndarray]:
+    """Copies of the values, for a source may fill the same arrays again."""
+    return [np.array(value) for value in sample]
+
+
+def stack(samples: Sequence[Sample], positions: np.ndarray) -> Batch:
+    try:
+        return tuple(np.array(column) for column in zip(*samples, strict=True))
+    except ValueError as error:
+        shapes = dict.fromkeys(str([np.shape(value) for value in sample]) for sample in samples)
+        raise DataError(
+            f"The samples at {positions} differ in shape: {' and '.join(list(shapes)[:2])}."
+        ) from error
+
+
+def join(parts: Sequence[Batch]) -> Batch:
+    """One batch from several."""
+    if len(parts) == 1:
+        return parts[0]
+    try:
+        return tuple(map(np.concatenate, zip(*parts, strict=True)))
+    except ValueError as error:
+        shapes = dict.fromkeys(str([array.shape[1:] for array in part]) for part in parts)
+        raise DataError(
+            f"The samples of a batch differ in shape: {' and '.join(list(shapes)[:2])}."
+        ) from error
+
+
+def twin(source: DataSource) -> DataSource:
+    """A source that shares these samples, and will draw the same orders in its own time."""
+    made: dict[int, Any] = {}
+
+    def own(value: Any) -> Any:
+        if isinstance(value, np.random.RandomState | np.random.Generator):
+            return copy.deepcopy(value, made)
+        if isinstance(value, DataSource) and id(value) not in made:
+            made[id(value)] = double = copy.copy(value)
+            vars(double).update({name: own(each) for name, each in vars(value).items()})
+        return made.get(id(value), value)
+
+    return own(source)

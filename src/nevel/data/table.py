@@ -5,12 +5,14 @@ import io
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from nevel.data.errors import DataError
+from nevel.data.locations import Location, read_bytes
 from nevel.data.notation import Notation
-from nevel.data.text import read_text
+from nevel.data.text import decode
 
 DELIMITERS = ",;\t"
 SAMPLE_ROWS = 50
@@ -24,15 +26,27 @@ class Row(NamedTuple):
     """Without the empty cells at the end."""
 
 
+def place(path: Location, row: int, column: int) -> str:
+    """A cell, for a message. `column` is an index into the row's cells."""
+    return f"{path}, row {row}, column {column + 1}"
+
+
 class Table:
     """The rows of a CSV file that are not blank. They are parsed anew on each pass.
 
     `plausibility` rates the first rows as each delimiter would split them, and the best one wins.
+    `content` is the file's bytes, if they have been read already.
     """
 
-    def __init__(self, path: Path, plausibility: Callable[[list[Row]], tuple[float, ...]]) -> None:
+    def __init__(
+        self,
+        path: Location,
+        plausibility: Callable[[list[Row]], tuple[float, ...]],
+        content: bytes | None = None,
+    ) -> None:
         self.path = path
-        self._text = read_text(path)
+        # Kept as UTF-8, because a stream over a string would copy it at four bytes a character.
+        self._utf8 = decode(read_bytes(path) if content is None else content, path).encode()
 
         def rating(delimiter: str) -> tuple[float, ...]:
             try:
@@ -41,7 +55,7 @@ class Table:
                 return (False,)
             return (True, *plausibility(rows)) if rows else (True, math.inf)
 
-        present = [d for d in DELIMITERS if d == "," or d in self._text]
+        present = [d for d in DELIMITERS if d == "," or d.encode() in self._utf8]
         self.delimiter = max(present, key=rating) if len(present) > 1 else ","
         if next(iter(self), None) is None:
             raise DataError(f"{path} is empty.")
@@ -50,12 +64,11 @@ class Table:
         return self._split(self.delimiter)
 
     def place(self, row: int, column: int) -> str:
-        """A cell, for a message. `column` is an index into the row's cells."""
-        return f"{self.path}, row {row}, column {column + 1}"
+        return place(self.path, row, column)
 
     def notation(self, rows: Iterable[Row], columns: list[int]) -> Notation:
         """The one notation in which these cells are numbers. `1,234` alone fits both."""
-        if self.delimiter == "," and '"' not in self._text:
+        if self.delimiter == "," and b'"' not in self._utf8:
             return Notation.POINT  # no cell can hold a comma
         witnesses: dict[Notation, str] = {}
         doubt = None
@@ -91,6 +104,22 @@ class Table:
                 pass
         return [self._number(row, column, notation) for column in columns]
 
+    def matrix(self, first_row: int, width: int) -> np.ndarray | None:
+        """All rows from this one on, read at speed, if each is a line of `width` plain numbers."""
+        if b'"' in self._utf8:
+            return None
+        try:
+            options: dict[str, Any] = {"delimiter": self.delimiter, "comments": None, "ndmin": 2}
+            numbers = np.loadtxt(self._lines(), skiprows=first_row - 1, **options)
+        except ValueError:
+            return None
+        return numbers if numbers.shape[1] == width else None
+
+    def row_numbers(self, first_row: int) -> list[int]:
+        """The numbers of the rows that `matrix` has read."""
+        lines = enumerate(self._lines(), start=1)
+        return [number for number, line in lines if number >= first_row and not line.isspace()]
+
     def cell(self, row: Row, column: int) -> str:
         """A cell that must not be empty."""
         if column >= len(row.cells) or not row.cells[column]:
@@ -103,9 +132,12 @@ class Table:
             raise DataError(f"{self.place(row.number, column)}: {cell!r} is not a number.")
         return float(plain)
 
+    def _lines(self) -> Iterator[str]:
+        return io.TextIOWrapper(io.BytesIO(self._utf8), "utf-8", newline="")
+
     def _split(self, delimiter: str) -> Iterator[Row]:
         # The added blank line comes out as an empty record, unless an open quote swallows it.
-        lines = itertools.chain(io.StringIO(self._text, newline=""), ["\n"])
+        lines = itertools.chain(self._lines(), ["\n"])
         records = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         number, following = 0, [""]
         try:
@@ -118,5 +150,5 @@ class Table:
                     yield Row(number, cells)
         except csv.Error as error:
             raise DataError(f"{self.path}, line {records.line_num}: {error}.") from error
-        if following and self._text:
+        if following and self._utf8:
             raise DataError(f"{self.path}, row {number + 1}: a quote is never closed.")

@@ -2,9 +2,9 @@
 
 import codecs
 import re
-from pathlib import Path
 
-from nevel.data.errors import DataError, MissingDataError
+from nevel.data.errors import DataError
+from nevel.data.locations import Location, read_bytes
 
 _BYTE_ORDER_MARKS = [  # UTF-32's mark starts with UTF-16's, so it goes first
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -17,12 +17,12 @@ _BYTE_ORDER_MARKS = [  # UTF-32's mark starts with UTF-16's, so it goes first
 _JAPANESE_LEAD_BYTE = re.compile(rb"[\x81-\x9f]")
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Location) -> str:
+    return decode(read_bytes(path), path)
+
+
+def decode(content: bytes, path: Location) -> str:
     """The text of a file in UTF-8, UTF-16, UTF-32, Shift-JIS or Windows-1252."""
-    try:
-        content = path.read_bytes()
-    except FileNotFoundError as error:
-        raise MissingDataError(f"{path} does not exist.") from error
     for encoding in _likely_encodings(content):
         try:
             text = content.decode(encoding)

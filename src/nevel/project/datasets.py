@@ -9,6 +9,7 @@ import numpy as np
 from nevel.base.errors import GraphError
 from nevel.data import CsvDataset, DataError, DataIterator, order
 from nevel.data.cache import ArrayCache
+from nevel.data.sources import OrderedSource
 from nevel.formats.errors import listing
 from nevel.project.errors import ProjectError
 from nevel.project.project import Project, named
@@ -51,10 +52,13 @@ class Datasets(contextlib.ExitStack):
         index, seed = self._declared.index(declared), self._project.seed
         rng = np.random.RandomState(index if seed is None else [seed, index])
         size, variables = len(dataset), dataset.variables
-        iterator = DataIterator(
+        source = OrderedSource(
             lambda samples: tuple(dataset.take(each, samples) for each in variables),
             variables,
             order.shuffled(size, rng) if declared.shuffle else order.in_sequence(size),
+        )
+        iterator = DataIterator(
+            source,
             declared.batch_size or default_batch_size,
             use_thread=variables != dataset.numeric_variables,
         )

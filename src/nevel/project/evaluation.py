@@ -64,7 +64,7 @@ def evaluate(
         table = outdir / table_name
         outdir.mkdir(parents=True, exist_ok=True)
         table.parent.mkdir(parents=True, exist_ok=True)
-        if table.exists() and table.samefile(dataset.path):
+        if table.exists() and os.path.exists(dataset.path) and table.samefile(dataset.path):
             raise ProjectError(f"the results would replace the dataset {dataset.path}.")
         progress = Progress(outdir, "Evaluating", len(dataset), listener)
         with progress, csv_file(table) as write:

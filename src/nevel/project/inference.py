@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from nevel.array import Shape
-from nevel.data.loaders import LOADERS, extension
+from nevel.data.loaders import LOADERS
+from nevel.data.locations import extension
 from nevel.formats.atomic import atomic_write
 from nevel.formats.errors import listing
 from nevel.media import images

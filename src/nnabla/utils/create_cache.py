@@ -1,3 +1,3 @@
 """Writing cache folders."""
 
-from nevel.data.folders import CreateCache
+from nevel.data import CreateCache

@@ -1,9 +1,18 @@
-from nevel.data import data_iterator, data_iterator_csv_dataset, data_iterator_simple
-from nevel.data.folders import data_iterator_cache
+"""Iterators over batches."""
 
-__all__ = [
-    "data_iterator",
-    "data_iterator_cache",
-    "data_iterator_csv_dataset",
-    "data_iterator_simple",
-]
+from nevel.data import (
+    DataIterator,
+    data_iterator,
+    data_iterator_cache,
+    data_iterator_concat_datasets,
+    data_iterator_csv_dataset,
+    data_iterator_simple,
+)
+from nevel.data.caching import DataSourceWithFileCache, DataSourceWithMemoryCache
+from nevel.data.sources import (
+    CacheDataSource,
+    ConcatDataSource,
+    CsvDataSource,
+    SimpleDataSource,
+    SlicedDataSource,
+)

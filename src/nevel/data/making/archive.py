@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nevel.data.dataset import CsvDataset
 from nevel.data.errors import MissingDataError
-from nevel.data.loaders import LOADERS, extension
+from nevel.data.loaders import names_file
 from nevel.data.making.pictures import Listener, protect
 from nevel.data.making.tables import as_csv
 from nevel.data.notation import as_text
@@ -41,12 +41,12 @@ def _index(dataset: CsvDataset) -> tuple[list[list[str]], dict[str, Path]]:
     for sample, cells in enumerate(dataset.records()):
         for column, cell in enumerate(cells):
             path = Path(dataset.path).parent / cell.replace("\\", "/")
-            if extension(cell) in LOADERS and os.path.isfile(path):
+            if names_file(cell) and os.path.isfile(path):
                 cells[column] = f"data/{len(members):012}_{path.name}"
                 members[cells[column]] = path
             elif comments[column]:
                 cells[column] = as_text(cell)
-            elif extension(cell) in LOADERS:
+            elif names_file(cell):
                 place = f"{dataset.place([sample])}, column {column + 1}"
                 raise MissingDataError(f"{place}: {cell} is not a file on this machine.")
         rows.append(cells)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from numpy.random import RandomState
 
-from nevel.data import DataIterator, data_iterator_csv_dataset
-from nevel.data.folders import CreateCache, data_iterator_cache
+from nevel.data import CreateCache, DataIterator, data_iterator_cache, data_iterator_csv_dataset
+from nevel.data.folders import is_stale
 from nevel.project.errors import ProjectError
 
 
@@ -43,10 +43,9 @@ def create_dataset(
         if not uri and not cached:
             raise ProjectError(f"Dataset {dataset_index} has no uri and no cache; give it a CSV.")
         if cache_dir and not cached:
-            Path(cache_dir).parent.mkdir(parents=True, exist_ok=True)
             CreateCache(uri).create(cache_dir, normalize=False)
         opener: Callable[..., DataIterator] = functools.partial(data_iterator_cache, cache_dir)
-        if not cache_dir or (cached and overwrite_cache and uri):
+        if not cache_dir or (cached and uri and (overwrite_cache or is_stale(cache_dir, uri))):
             opener = functools.partial(data_iterator_csv_dataset, uri)
         return opener(batch_size, shuffle, RandomState(dataset_index), normalize=normalize)
 

@@ -1,0 +1,177 @@
+"""Writing a cache folder, wholly or not at all."""
+
+import contextlib
+import csv
+import io
+import json
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from nevel.base.config import setting
+from nevel.data import chunks, order
+from nevel.data.errors import DataSourceWithFileCacheError
+from nevel.data.folders import INDEX, ORDER, ORIGINAL, SOURCE, VARIABLES
+from nevel.data.locations import read_bytes
+from nevel.data.source import Batch, DataSource, is_stored, read, stack
+from nevel.data.sources import CacheDataSource, CsvDataSource
+from nevel.formats.atomic import atomic_write
+
+Listener = Callable[[str, int, int], object]
+"""Is told a status, the samples that are done, and how many there are."""
+
+_RECORDS = (INDEX, VARIABLES, ORDER, ORIGINAL, SOURCE)
+_CHUNK = re.compile(r".*_\d{8,}_\d{8,}\.(npy|h5)")
+
+
+class CreateCache(CsvDataSource):
+    """Writes the cache folder for a CSV dataset; with `shuffle`, in an order drawn from `rng`."""
+
+    def __init__(
+        self,
+        input_csv_filename: str | os.PathLike[str],
+        rng: np.random.RandomState | None = None,
+        shuffle: bool = False,
+        num_of_threads: int | None = None,
+    ) -> None:
+        super().__init__(input_csv_filename, shuffle, rng)
+        self._dataset.files.threads = num_of_threads or self._dataset.files.threads
+
+    def create(
+        self,
+        output_cache_dirname: str | os.PathLike[str],
+        normalize: bool = True,
+        cache_file_name_prefix: str = "cache",
+        listener: Listener | None = None,
+    ) -> None:
+        """Write the cache, in place of any that is there. `normalize` stores images scaled."""
+        self._dataset.files.normalize = normalize
+        write_folder(self, Path(output_cache_dirname), cache_file_name_prefix, listener)
+
+
+def write_folder(
+    source: DataSource, folder: Path, prefix: str = "cache", listener: Listener | None = None
+) -> None:
+    """Store the samples in their present order. Of what the folder holds, only a cache goes."""
+    step, file_format = order.samples_per_file(), _file_format()
+    if Path(prefix).name != prefix:
+        raise DataSourceWithFileCacheError(f"The prefix {prefix!r} is no part of a file's name.")
+    if not (folder / INDEX).exists():
+        for name in _RECORDS:
+            if (folder / name).exists():
+                raise DataSourceWithFileCacheError(
+                    f"{folder} is no cache, and one would replace its {name}. Name another folder."
+                )
+    with _replacing_cache(folder) as draft:
+        counts = {}
+        for first in range(0, source.size, step):
+            positions = np.arange(first, end := min(first + step, source.size))
+            name = f"{prefix}_{first:08}_{end - 1:08}{file_format}"
+            batch = _storable_batch(source, positions)
+            chunks.write_chunk(draft / name, dict(zip(source.variables, batch, strict=True)))
+            counts[name] = len(positions)
+            if listener:
+                listener(f"row {end} of {source.size}", end, source.size)
+        records = {INDEX: _table(counts.items()), **_provenance(source, folder)}
+        if file_format == ".npy":
+            records[VARIABLES] = _table([name] for name in source.variables)
+        for name, content in records.items():
+            with atomic_write(draft / name) as file:
+                file.write(content)
+
+
+def cache_files(folder: Path) -> list[Path]:
+    """What belongs to the cache in a folder, the index first. Without an index, nothing does."""
+    if not (folder / INDEX).is_file():
+        return []
+    names = [*_RECORDS, *filter(_CHUNK.fullmatch, os.listdir(folder))]
+    return [folder / name for name in names if (folder / name).is_file()]
+
+
+def storable(source: DataSource, position: int) -> list[np.ndarray]:
+    """A sample as a cache holds it. As in nnabla, what is not yet an array becomes float32."""
+    sample = source._get_data(position)
+    try:
+        return [
+            value if isinstance(value, np.ndarray) else np.array(value, np.float32)
+            for _, value in zip(source.variables, sample, strict=True)
+        ]
+    except (TypeError, ValueError) as error:
+        raise DataSourceWithFileCacheError(
+            f"Sample {position} is not numbers for each of {list(source.variables)}: {error}"
+        ) from error
+
+
+def _storable_batch(source: DataSource, positions: np.ndarray) -> Batch:
+    if is_stored(source):
+        first = source._get_data(int(positions[0]))
+        return tuple(
+            array if isinstance(value, np.ndarray) else array.astype(np.float32)
+            for array, value in zip(read(source, positions), first, strict=True)
+        )
+    samples = [[array.copy() for array in storable(source, at)] for at in positions.tolist()]
+    batch = stack(samples, positions)
+    for name, array in zip(source.variables, batch, strict=True):
+        if array.dtype.kind not in "biuf":
+            raise DataSourceWithFileCacheError(
+                f"A cache folder holds real numbers, but {name!r} is of type {array.dtype}."
+            )
+    return batch
+
+
+def _provenance(source: DataSource, folder: Path) -> dict[str, bytes]:
+    """The records that tie the samples to the rows of a CSV file, if they come from one."""
+    if isinstance(source, CsvDataSource):
+        dataset = source._dataset.path
+        records = {ORIGINAL: read_bytes(dataset), ORDER: _table(enumerate(source.order))}
+        with contextlib.suppress(ValueError):  # on Windows, no path leads to another drive
+            if isinstance(dataset, Path):
+                way = Path(os.path.relpath(dataset.resolve(), folder.resolve()))
+                records[SOURCE] = json.dumps(way.as_posix()).encode()
+        return records
+    if isinstance(source, CacheDataSource):
+        original, rows = source._folder.original(), source._folder.original_rows()
+        if original is not None and rows is not None:
+            return {ORIGINAL: original, ORDER: _table(enumerate(rows[source.order]))}
+    return {}
+
+
+@contextlib.contextmanager
+def _replacing_cache(folder: Path) -> Iterator[Path]:
+    """A draft folder, whose files take the place of the cache in `folder` if all goes well.
+
+    The old index goes first and the new one comes last, so a mixture never reads as a cache.
+    """
+    made = [each for each in (folder, *folder.parents) if not each.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".draft-") as draft:
+            yield Path(draft)
+            for file in cache_files(folder):
+                file.unlink()
+            for name in sorted(os.listdir(draft), key=lambda name: name == INDEX):
+                os.replace(Path(draft, name), folder / name)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            for each in made:
+                each.rmdir()
+        raise
+
+
+def _file_format() -> str:
+    def known(text: str) -> str:
+        if text not in chunks.FORMATS:
+            raise ValueError(f"it must be {' or '.join(chunks.FORMATS)}")
+        return text
+
+    return setting("DATA_ITERATOR", "cache_file_format", known)
+
+
+def _table(rows: Iterable[Iterable[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue().encode()

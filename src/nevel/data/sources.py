@@ -1,0 +1,225 @@
+"""The sources that come ready: over a function, a CSV file, a cache folder or other sources."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from nevel.data.cache import ArrayCache
+from nevel.data.dataset import CsvDataset
+from nevel.data.errors import DataError
+from nevel.data.folders import CacheFolder, is_stale
+from nevel.data.source import (
+    Batch,
+    BulkSource,
+    DataSource,
+    Sample,
+    StoredSource,
+    arrays,
+    is_stored,
+    join,
+    read,
+    stack,
+)
+
+
+class SimpleDataSource(DataSource):
+    """The samples that `load_func` gives for the numbers below `num_examples`.
+
+    As in nnabla, a new order waits for the next batch, so a batch that wraps stays in the old one.
+    """
+
+    def __init__(
+        self,
+        load_func: Callable[[int], Sample],
+        num_examples: int,
+        shuffle: bool = False,
+        rng: np.random.RandomState | None = None,
+    ) -> None:
+        super().__init__(shuffle, rng)
+        self._load_func, self._size = load_func, num_examples
+        self._variables = [f"x{number}" for number in range(len(load_func(0)))]
+        self.apply_order()
+
+    def _get_data(self, position: int) -> Sample:
+        return self._load_func(int(self._order[position]))
+
+    def apply_order(self) -> None:
+        self._order = self._rng.permutation(self._size) if self._shuffle else np.arange(self._size)
+
+
+class OrderedSource(StoredSource):
+    """The rows that `load` gives, in one of `orders` for each epoch."""
+
+    def __init__(
+        self,
+        load: Callable[[np.ndarray], Batch],
+        variables: Sequence[str],
+        orders: Iterator[np.ndarray],
+    ) -> None:
+        super().__init__()
+        self._load, self._variables, self._orders = load, variables, orders
+        self._order, self._store = next(orders), ArrayCache()
+        self._size = len(self._order)
+
+    def _rows(self, rows: np.ndarray) -> Batch:
+        return self._load(rows)
+
+    def reset(self) -> None:
+        if self._position:
+            self._order, self._position = next(self._orders), 0
+
+
+class CsvDataSource(StoredSource):
+    """The rows of a dataset's CSV file. `normalize` scales images to the range 0 to 1."""
+
+    def __init__(
+        self,
+        filename: str | os.PathLike[str],
+        shuffle: bool = False,
+        rng: np.random.RandomState | None = None,
+        normalize: bool = False,
+    ) -> None:
+        super().__init__(shuffle, rng)
+        self._store = ArrayCache()
+        self._dataset = CsvDataset(filename, normalize, self._store, one_shape=False)
+        self._variables, self._size = self._dataset.variables, len(self._dataset)
+        StoredSource.reset(self)
+
+    def _rows(self, rows: np.ndarray) -> Batch:
+        return tuple(self._dataset.take(name, rows) for name in self._variables)
+
+    def _get_data(self, position: int) -> Sample:
+        """As in nnabla, only a single file comes as an array. Anything else is a list."""
+        return tuple(
+            value if self._dataset.is_one_file(name) else list(value)
+            for name, value in zip(self._variables, super()._get_data(position), strict=True)
+        )
+
+
+class CacheDataSource(StoredSource):
+    """The samples of a cache folder. `normalize` scales uint8 and uint16 to the range 0 to 1."""
+
+    def __init__(
+        self,
+        cachedir: str | os.PathLike[str],
+        shuffle: bool = False,
+        rng: np.random.RandomState | None = None,
+        normalize: bool = False,
+    ) -> None:
+        super().__init__(shuffle, rng)
+        self._store, self._normalize = ArrayCache(), normalize
+        self._folder = CacheFolder(cachedir, self._store)
+        is_stale(cachedir)  # for its warning: the caller has asked for this cache
+        self._follow_folder()
+
+    def initialize_cache_files(self, filename: str) -> None:
+        """Add the samples of one more file in the folder."""
+        self._folder.add_file(filename)
+        self._follow_folder()
+
+    def initialize_cache_files_with_index(self, index_filename: str) -> None:
+        """Take the files and their counts from this index in the folder."""
+        self._folder.read_index(index_filename)
+        self._follow_folder()
+
+    def initialize_cache_info(self, info_filename: str) -> None:
+        """Take the variables from this list in the folder."""
+        self._folder.read_variables(info_filename)
+        self._follow_folder()
+
+    def _follow_folder(self) -> None:
+        self._variables, self._size = list(self._folder.variables), len(self._folder)
+        StoredSource.reset(self)
+
+    def _draw(self) -> np.ndarray:
+        return self._folder.shuffled(self._rng)
+
+    def _rows(self, rows: np.ndarray) -> Batch:
+        batch = self._folder.take(rows)
+        return tuple(map(normalized, batch)) if self._normalize else batch
+
+
+def normalized(array: np.ndarray) -> np.ndarray:
+    """A cache's array with what may be pixels scaled. A cache does not say what was an image."""
+    if array.dtype not in (np.uint8, np.uint16):
+        return array
+    return array.astype(np.float32) * np.float32(1 / np.iinfo(array.dtype).max)
+
+
+class ConcatDataSource(BulkSource):
+    """The samples of several sources, under the names of the first. None of them is reset."""
+
+    def __init__(
+        self,
+        data_source_list: Sequence[DataSource],
+        shuffle: bool = True,
+        rng: np.random.RandomState | None = None,
+    ) -> None:
+        super().__init__(shuffle, rng)
+        self._sources = list(data_source_list)
+        if len(counts := {len(source.variables) for source in self._sources}) != 1:
+            raise DataError(
+                "`data_source_list` must have sources with equally many variables, "
+                f"but they have {sorted(counts)}."
+            )
+        self._starts = np.cumsum([0, *(source.size for source in self._sources)])
+        self._variables, self._size = self._sources[0].variables, int(self._starts[-1])
+        ConcatDataSource.reset(self)
+
+    def reset(self) -> None:
+        self._order = self._rng.permutation(self._size) if self._shuffle else np.arange(self._size)
+        super().reset()
+
+    def _get_data(self, position: int) -> Sample:
+        row = self._order[position]
+        owner = np.searchsorted(self._starts, row, side="right") - 1
+        return self._sources[owner]._get_data(int(row - self._starts[owner]))
+
+    def _take(self, positions: np.ndarray) -> Batch:
+        if not all(map(is_stored, self._sources)):  # a program's own code is called in order
+            return stack([arrays(self._get_data(position)) for position in positions], positions)
+        rows = self._order[positions]
+        owners = np.searchsorted(self._starts, rows, side="right") - 1
+        grouped = [
+            read(self._sources[owner], rows[owners == owner] - self._starts[owner])
+            for owner in np.unique(owners)
+        ]
+        places = owners.argsort(kind="stable").argsort()
+        return tuple(array[places] for array in join(grouped))
+
+
+class SlicedDataSource(BulkSource):
+    """A range of positions in the order of another source, which does the shuffling."""
+
+    def __init__(
+        self,
+        data_source: DataSource,
+        shuffle: bool = False,
+        rng: np.random.RandomState | None = None,
+        slice_start: int | None = None,
+        slice_end: int | None = None,
+    ) -> None:
+        super().__init__(shuffle, rng)
+        start, end = slice_start or 0, data_source.size if slice_end is None else slice_end
+        if not 0 <= start < end <= data_source.size:
+            raise DataError(
+                f"A slice from {start} to {end} is empty, "
+                f"or not within the {data_source.size} samples of its source."
+            )
+        self._data_source, self._variables = data_source, data_source.variables
+        self._slice_start, self._slice_end, self._size = start, end, end - start
+
+    def _get_data(self, position: int) -> Sample:
+        return self._data_source._get_data(self._slice_start + position)
+
+    def _take(self, positions: np.ndarray) -> Batch:
+        return read(self._data_source, self._slice_start + positions)
+
+    def reset(self) -> None:
+        self._data_source._position = self._position  # it may ask if anything has been read
+        self._data_source.reset()
+        super().reset()
+
+    def apply_order(self) -> None:
+        self._data_source.apply_order()

@@ -1,0 +1,5 @@
+"""The sources that come ready."""
+
+from nevel.compat.cache_readers import CachePrefetcher, CacheReaderWithPrefetch
+from nevel.data import DataSource
+from nevel.data.sources import CacheDataSource, ConcatDataSource, CsvDataSource, SimpleDataSource

@@ -1,0 +1,3 @@
+"""Fetching a file once."""
+
+from nevel.data.download import download, get_data_home
