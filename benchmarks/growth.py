@@ -8,7 +8,7 @@ import itertools
 import math
 from dataclasses import replace
 
-from benchmarks.stopwatch import build
+from benchmarks.stopwatch import applier
 from nevel.base.errors import GraphError
 from nevel.ops import REGISTRY
 from nevel.ops.call import bind
@@ -64,7 +64,7 @@ def doubled(row, slot):
             (before, *_), (after, *_) = output_shapes(row), output_shapes(candidate)
             if slot[0] != 0 and math.prod(after) < 2 * math.prod(before):
                 return None  # such as a convolution's window
-            build(**job_of(candidate)).forward()  # some ops restrict their data, too
+            applier(**job_of(candidate))().forward()  # some ops restrict their data, too
         except (GraphError, ValueError):
             continue
         return candidate
@@ -83,7 +83,7 @@ def with_doubled(row, slots):
 
 
 def job_of(row):
-    """The arguments of `stopwatch.build`. Gradients are left out where nnabla has none."""
+    """The arguments of `stopwatch.applier`. Gradients are left out where nnabla has none."""
     return {
         "function": row.function,
         "arrays": row.arrays(),

@@ -47,7 +47,7 @@ class Nnabla:
     def __init__(self, python, folder):
         self.python, self.folder, self.process = python, folder, None
 
-    def time(self, job, seconds):
+    def time(self, job, seconds, anew):
         if self.process is None:
             self.process = subprocess.Popen(
                 [self.python, stopwatch.__file__],
@@ -60,7 +60,7 @@ class Nnabla:
             )
         np.savez(file := Path(self.folder, "inputs.npz"), *job["arrays"])
         request = {name: value for name, value in job.items() if name != "arrays"}
-        request |= {"file": str(file), "seconds": seconds}
+        request |= {"file": str(file), "seconds": seconds, "anew": anew}
         print(json.dumps(request, default=repr), file=self.process.stdin, flush=True)
         for line in self.process.stdout:
             if line.startswith('{"answer"'):
@@ -76,10 +76,10 @@ class Nnabla:
 
 def measure(row, nnabla, seconds):
     job = growth.job_of(row)
-    y = stopwatch.build(**job)
+    apply, anew = stopwatch.applier(**job), REGISTRY[row.op].sized_by_data
     best = Timing(row, math.inf, math.inf)
     for _ in range(MOST_RACES):
-        ours, theirs = stopwatch.best_step(y, seconds), nnabla.time(job, seconds)
+        ours, theirs = stopwatch.best_step(apply, seconds, anew), nnabla.time(job, seconds, anew)
         if isinstance(theirs, str):
             return Timing(row, ours, theirs)
         best = Timing(row, min(ours, best.nevel), min(theirs, best.nnabla))

@@ -249,6 +249,15 @@ def celu(x: Tensor, alpha: float = 1.0, axis: int = 1) -> Tensor:
     return elu.kernel(torch.cat([x, -x], axis), alpha)
 
 
+@celu.gradient("x")
+def _(dy: Tensor, x: Tensor, alpha: float, axis: int) -> Tensor:
+    # Wherever one half has the slope 1, the other is on its curve. At 0, neither is.
+    first, second = dy.tensor_split(2, axis)
+    curve = x.abs().neg_().exp_().mul_(alpha)
+    rising = choose(indicator(torch.lt, x, 0), first * curve, first)
+    return rising.sub_(choose(indicator(torch.gt, x, 0), second * curve, second))
+
+
 # Along an axis
 
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 from nevel.array import Shape
 from nevel.base.errors import GraphError
 from nevel.base.lazy import torch
-from nevel.ops.adjoint import adjoint
 from nevel.ops.convolution import convolution_shape
 from nevel.ops.declare import Ints, Tensor, op
 from nevel.ops.images import from_planes, to_planes
@@ -133,18 +133,67 @@ def adaptive_separable_convolution(
     A kernel has the shape `(N, taps, height, width)`, with at least the size of the result, which
     is not padded. All channels share the kernels.
     """
-    height = x.shape[2] - vertical_kernel.shape[1] + 1
-    width = x.shape[3] - horizontal_kernel.shape[1] + 1
-    down, across = (k[:, None, :, :height, :width] for k in (vertical_kernel, horizontal_kernel))
-    # One row of taps at a time: whole windows would take thousands of times the memory of `x`.
-    rows = [
-        (x[:, :, tap : tap + height].unfold(3, width, 1).transpose(2, 3) * across).sum(2)
-        for tap in range(down.shape[2])
-    ]
-    return (torch.stack(rows, 2) * down).sum(2)
+    windows = _Windows(x, vertical_kernel, horizontal_kernel)
+    return _dot(map(windows.filtered_row, range(len(windows.down))), windows.down)
 
 
-@adaptive_separable_convolution.gradient("x")
-def _(dy: Tensor, x_shape: Shape, vertical_kernel: Tensor, horizontal_kernel: Tensor) -> Tensor:
-    kernel = adaptive_separable_convolution.kernel
-    return adjoint(lambda x: kernel(x, vertical_kernel, horizontal_kernel), dy, x_shape)
+@adaptive_separable_convolution.gradient("x", "vertical_kernel", "horizontal_kernel")
+def _(
+    dy: Tensor,
+    x: Tensor,
+    vertical_kernel: Tensor,
+    horizontal_kernel: Tensor,
+    needs: frozenset[str],
+) -> tuple[Tensor, Tensor, Tensor]:
+    windows = _Windows(x, vertical_kernel, horizontal_kernel)
+    dy = windows.laid_out(dy)
+    dx, ddown, dacross = (
+        windows.laid_out(torch.zeros_like(each)) for each in (x, vertical_kernel, horizontal_kernel)
+    )
+    for i, down in enumerate(windows.down):
+        if "vertical_kernel" in needs:
+            windows.tap(ddown, i).copy_((dy * windows.filtered_row(i)).sum(1, keepdim=True))
+        share = dy * down
+        for j, across in enumerate(windows.across):
+            if "x" in needs:
+                windows.moved(dx, i, j).addcmul_(share, across)
+            if "horizontal_kernel" in needs:
+                pixels = windows.moved(windows.x, i, j)
+                windows.tap(dacross, j).add_((share * pixels).sum(1, keepdim=True))
+    return dx, ddown, dacross
+
+
+class _Windows:
+    """One tap of all windows at a time: whole windows take thousands of times the memory of `x`."""
+
+    def __init__(self, x: Tensor, vertical_kernel: Tensor, horizontal_kernel: Tensor) -> None:
+        self.height = x.shape[2] - vertical_kernel.shape[1] + 1
+        self.width = x.shape[3] - horizontal_kernel.shape[1] + 1
+        self.x = self.laid_out(x)
+        self.down, self.across = (
+            [self.tap(kernel, i) for i in range(kernel.shape[1])]
+            for kernel in map(self.laid_out, (vertical_kernel, horizontal_kernel))
+        )
+
+    def laid_out(self, images: Tensor) -> Tensor:
+        """`images` with the batch innermost in memory, if its loops are far the longer."""
+        if len(images) < 4 * self.width:
+            return images
+        return images.movedim(0, -1).contiguous().movedim(-1, 0)
+
+    def tap(self, kernel: Tensor, i: int) -> Tensor:
+        return kernel[:, i : i + 1, : self.height, : self.width]
+
+    def moved(self, images: Tensor, i: int, j: int) -> Tensor:
+        return images[:, :, i : i + self.height, j : j + self.width]
+
+    def filtered_row(self, i: int) -> Tensor:
+        return _dot((self.moved(self.x, i, j) for j in range(len(self.across))), self.across)
+
+
+def _dot(terms: Iterable[Tensor], weights: Iterable[Tensor]) -> Tensor:
+    pairs = zip(terms, weights, strict=True)
+    total = torch.mul(*next(pairs))
+    for term, weight in pairs:
+        total.addcmul_(term, weight)
+    return total

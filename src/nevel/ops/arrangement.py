@@ -18,7 +18,7 @@ from nevel.ops.shapes import (
     expect_shape,
     like_x,
 )
-from nevel.ops.surrogates import straight_through
+from nevel.ops.surrogates import no_gradient, straight_through
 
 
 @op("Identity", shape=like_x, dtype="same")
@@ -175,7 +175,7 @@ def _(src: Tensor) -> Tensor:
 
 @assign.gradient("dst", "src")
 def _(dy: Tensor) -> tuple[Tensor, Tensor]:
-    return dy, torch.zeros_like(dy)
+    return dy, no_gradient(dy)
 
 
 @op("Shape", shape=lambda x, start, end: (len(x[start : end or None]),))
@@ -186,4 +186,4 @@ def shape_(x: Tensor, start: int = ZERO, end: int = ZERO) -> Tensor:
 
 @shape_.gradient("x")
 def _(dy: Tensor, x_shape: Shape) -> Tensor:
-    return dy.new_zeros(x_shape)
+    return no_gradient(dy, x_shape)

@@ -9,7 +9,7 @@ from nevel.ops.declare import Ints, Tensor, derived, op
 from nevel.ops.masks import choose, indicator
 from nevel.ops.reductions import ALL_AXES, norm
 from nevel.ops.shapes import axes_in, axis_in, broadcast, expect_shape, like_x
-from nevel.ops.surrogates import with_gradient
+from nevel.ops.surrogates import no_gradient, with_gradient
 
 
 @op(
@@ -40,7 +40,7 @@ def unlink(x: Tensor) -> Tensor:
 
 @unlink.gradient("x")
 def _(dy: Tensor) -> Tensor:
-    return torch.zeros_like(dy)
+    return no_gradient(dy)
 
 
 # Clipping gradients
@@ -62,6 +62,11 @@ def clip_grad_by_value(x: Tensor, min: Tensor, max: Tensor) -> Tensor:
 @clip_grad_by_value.gradient("x")
 def _clipped(dy: Tensor, min: Tensor, max: Tensor) -> Tensor:
     return choose(indicator(torch.gt, dy, max), max, torch.maximum(dy, min))
+
+
+@clip_grad_by_value.gradient("min", "max")
+def _(dy: Tensor, min_shape: Shape, max_shape: Shape) -> tuple[Tensor, Tensor]:
+    return no_gradient(dy, min_shape), no_gradient(dy, max_shape)
 
 
 def clip_grad_by_norm_shape(x: Shape, axes: Ints) -> Shape:
@@ -109,7 +114,7 @@ def vat_noise(x: Tensor, w: Tensor, base_axis: int = 1, eps: float = 1.0) -> Ten
 
 @vat_noise.gradient("x", "w")
 def _(dy: Tensor) -> tuple[Tensor, Tensor]:
-    return torch.zeros_like(dy), torch.zeros_like(dy)
+    return no_gradient(dy), no_gradient(dy)
 
 
 @vat_noise.backward_effect("w")

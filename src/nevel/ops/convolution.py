@@ -6,7 +6,7 @@ from nevel.array import Shape
 from nevel.base.errors import GraphError
 from nevel.ops.declare import Ints, Tensor, op
 from nevel.ops.shapes import expect_shape
-from nevel.ops.sweep import ONES, ZEROS, Sweep, image_axes, in_pytorch, per_channel, spatial_rank
+from nevel.ops.sweep import ONES, ZEROS, Sweep, image_axes, per_channel, spatial_rank, uncropped
 
 
 def convolution_shape(
@@ -60,7 +60,7 @@ def convolution(
     return Sweep(pad, stride, dilation, group, channel_last).forward(x, weight, bias)
 
 
-@convolution.gradient("x", when=in_pytorch)
+@convolution.gradient("x", when=uncropped)
 def _(
     dy: Tensor,
     weight: Tensor,
@@ -74,7 +74,7 @@ def _(
     return Sweep(pad, stride, dilation, group, channel_last).x_gradient(dy, weight, x_shape)
 
 
-@convolution.gradient("weight", when=in_pytorch)
+@convolution.gradient("weight", when=uncropped)
 def _(
     dy: Tensor,
     x: Tensor,
@@ -135,7 +135,7 @@ def depthwise_convolution(
     return Sweep(pad, stride, dilation, x.shape[base_axis]).forward(x, weight.unsqueeze(1), bias)
 
 
-@depthwise_convolution.gradient("x", when=in_pytorch)
+@depthwise_convolution.gradient("x", when=uncropped)
 def _(
     dy: Tensor,
     weight: Tensor,
@@ -149,7 +149,7 @@ def _(
     return sweep.x_gradient(dy, weight.unsqueeze(1), x_shape)
 
 
-@depthwise_convolution.gradient("weight", when=in_pytorch)
+@depthwise_convolution.gradient("weight", when=uncropped)
 def _(
     dy: Tensor,
     x: Tensor,

@@ -6,7 +6,7 @@ from nevel.array import Shape
 from nevel.base.errors import GraphError
 from nevel.ops.declare import Ints, Tensor, op
 from nevel.ops.shapes import expect_shape
-from nevel.ops.sweep import ONES, ZEROS, Sweep, image_axes, in_pytorch, per_channel, spatial_rank
+from nevel.ops.sweep import ONES, ZEROS, Sweep, image_axes, per_channel, spatial_rank
 
 
 def deconvolution_shape(
@@ -75,7 +75,7 @@ def _(
     return Sweep(pad, stride, dilation, group, channel_last).forward(dy, weight, None)
 
 
-@deconvolution.gradient("weight", when=in_pytorch)
+@deconvolution.gradient("weight")
 def _(
     dy: Tensor,
     x: Tensor,
@@ -145,7 +145,7 @@ def _(
     return Sweep(pad, stride, dilation, dy.shape[base_axis]).forward(dy, weight.unsqueeze(1), None)
 
 
-@depthwise_deconvolution.gradient("weight", when=in_pytorch)
+@depthwise_deconvolution.gradient("weight")
 def _(
     dy: Tensor,
     x: Tensor,

@@ -8,7 +8,10 @@ from nevel.array import Shape
 from nevel.base.errors import GraphError
 from nevel.base.lazy import torch
 from nevel.ops.declare import Tensor, derived, op
+from nevel.ops.masks import indicator
+from nevel.ops.ranking import stable_order
 from nevel.ops.sampling import precise
+from nevel.ops.surrogates import no_gradient
 
 _PAIRS_AT_ONCE = 2**20
 _LARGEST_BLOCK = 64
@@ -26,14 +29,19 @@ def _block(queue: Tensor) -> int:
 
 
 def _beats(front: Tensor, boxes: Tensor, threshold: float) -> Tensor:
-    """Whether each of `front` has an intersection over union above `threshold` with each later box.
+    """1 where one of `front` has an intersection over union above `threshold` with a later box.
 
     `boxes` are corners of the shape `(4, lists, boxes)`, best first, and `front` the first of them.
     """
     a, b = front[..., None], boxes[..., None, :]
     width, height = (a[2:].minimum(b[2:]) - a[:2].maximum(b[:2])).relu_()
-    common, areas = width * height, (a[2:] - a[:2]).prod(0) + (b[2:] - b[:2]).prod(0)
-    return (common / (areas - common) > threshold).triu(1)
+    common, areas = width.mul_(height), (a[2:] - a[:2]).prod(0) + (b[2:] - b[:2]).prod(0)
+    return indicator(torch.gt, common.div_(areas.sub_(common)), threshold).triu_(1)
+
+
+def _beaten(beats: Tensor, winners: Tensor) -> Tensor:
+    """Which boxes one of the `winners` beats. A product finds that faster than `any` does."""
+    return (winners[:, None].to(beats.dtype) @ beats)[:, 0].bool()
 
 
 def _survivors(
@@ -47,17 +55,17 @@ def _survivors(
     """
     kept = torch.zeros_like(entered.flatten(0, 1), memory_format=torch.contiguous_format)
     images = torch.arange(len(corners), device=kept.device).repeat_interleave(scores.shape[1])
-    queue = scores.flatten(0, 1).argsort(dim=1, descending=True, stable=True)
+    queue = stable_order(scores.flatten(0, 1), 1, descending=True)
     waiting = entered.flatten(0, 1).gather(1, queue)
     while waiting.any():
-        front = (~waiting).argsort(dim=1, stable=True)[:, : int(waiting.sum(1).max())]
+        front = stable_order(waiting.float(), 1, descending=True)[:, : int(waiting.sum(1).max())]
         queue, waiting = queue.gather(1, front), waiting.gather(1, front)
         block = _block(queue)
         boxes = corners.movedim(-1, 0)[:, images[:, None], queue]
         beats = _beats(boxes[..., :block], boxes, threshold)
         winners = _settled(beats[..., :block], waiting[:, :block])
         kept.scatter_(1, queue[:, :block], winners | kept.gather(1, queue[:, :block]))
-        waiting &= ~(beats & winners[..., None]).any(1) & (kept.sum(1, keepdim=True) < most)
+        waiting &= ~_beaten(beats, winners) & (kept.sum(1, keepdim=True) < most)
         queue, waiting = queue[:, block:], waiting[:, block:]
     return kept.reshape(entered.shape)
 
@@ -65,20 +73,20 @@ def _survivors(
 def _settled(beats: Tensor, entered: Tensor) -> Tensor:
     """The boxes that no winner beats. Each pass gets at least one more right, and usually all."""
     winners = entered
-    while not torch.equal(winners, unbeaten := entered & ~(beats & winners[..., None]).any(1)):
+    while not torch.equal(winners, unbeaten := entered & ~_beaten(beats, winners)):
         winners = unbeaten
     return winners
 
 
 def _unrivalled(corners: Tensor, scores: Tensor, threshold: float) -> Tensor:
     """Which boxes overlap no better box at all, kept or not. `scores` is `(N, boxes)`."""
-    queue = scores.argsort(dim=1, descending=True, stable=True)
+    queue = stable_order(scores, 1, descending=True)
     queue = queue[:, : int(scores.count_nonzero(1).max()) if scores.numel() else 0]
     boxes = corners.movedim(-1, 0).gather(2, queue.expand(4, -1, -1))
     alone, block = torch.ones_like(queue, dtype=torch.bool), _block(queue)
     for first in range(0, queue.shape[1], block):
         rest = boxes[..., first:]
-        alone[:, first:] &= ~_beats(rest[..., :block], rest, threshold).any(1)
+        alone[:, first:] &= ~_beats(rest[..., :block], rest, threshold).sum(1).bool()
     return torch.zeros_like(scores, dtype=torch.bool).scatter_(1, queue, alone)
 
 
@@ -113,6 +121,11 @@ def nms_detection2d(
         kept = _unrivalled(_corners(boxes), objectness[..., 0], nms)[..., None]
         objectness = objectness.where(kept, 0)
     return torch.cat([boxes, objectness, classes.where(kept, 0)], -1).to(x.dtype)
+
+
+@nms_detection2d.gradient("x")
+def _(dy: Tensor) -> Tensor:
+    return no_gradient(dy)
 
 
 def onnx_suppression_shape(
@@ -152,7 +165,7 @@ def onnx_non_max_suppression(
     first, second = (_corners(boxes) if center_point_box else boxes).chunk(2, -1)
     corners = torch.cat([first.minimum(second), first.maximum(second)], -1)
     kept = _survivors(corners, scores, scores >= score_threshold, iou_threshold, most)
-    order = scores.argsort(dim=2, descending=True, stable=True)
+    order = stable_order(scores, 2, descending=True)
     ranked = kept.gather(2, order)
     ranked &= ranked.cumsum(2) <= most
     return torch.column_stack([ranked.nonzero()[:, :2], order[ranked]])

@@ -9,6 +9,7 @@ from nevel.base.errors import GraphError
 from nevel.base.lazy import torch
 from nevel.ops.declare import Indices, Ints, Tensor, derived, op
 from nevel.ops.labels import expect_within
+from nevel.ops.picking import add_at, pick
 from nevel.ops.shapes import ZERO, axis_in, expect_shape
 from nevel.ops.surrogates import straight_through
 
@@ -29,13 +30,12 @@ def embed_shape(x0: Shape, w: Shape) -> Shape:
 @op("Embed", shape=embed_shape)
 def embed(x0: Indices, w: Tensor) -> Tensor:
     """`w[x0]`: the row of the table `w` for each index in `x0`."""
-    return w.index_select(0, _rows(x0, w.shape)).reshape(x0.shape + w.shape[1:])
+    return pick(w, 0, _rows(x0, w.shape)).reshape(x0.shape + w.shape[1:])
 
 
 @embed.gradient("w")
 def _(dy: Tensor, x0: Indices, w_shape: Shape) -> Tensor:
-    rows = dy.reshape(x0.numel(), *w_shape[1:])
-    return dy.new_zeros(w_shape).index_add_(0, _rows(x0, w_shape), rows)
+    return add_at(dy.new_zeros(w_shape), 0, _rows(x0, w_shape), dy)
 
 
 def gather_shape(x: Shape, Indices: Shape, axis: int, batch_dims: int) -> Shape:
@@ -69,13 +69,15 @@ def gather(x: Tensor, Indices: Indices, axis: int = ZERO, batch_dims: int = ZERO
     blocks, places = _gathered(x.shape, Indices, axis, batch_dims)
     shape = gather_shape(x.shape, Indices.shape, axis, batch_dims)
     if not batch_dims:  # whole slices are copied, which is faster
-        return x.index_select(axis, Indices.flatten()).reshape(shape)
+        return pick(x, axis % x.ndim, Indices.flatten()).reshape(shape)
     return x.reshape(blocks).gather(2, places).reshape(shape)
 
 
 @gather.gradient("x")
 def _(dy: Tensor, Indices: Indices, x_shape: Shape, axis: int, batch_dims: int) -> Tensor:
     blocks, places = _gathered(x_shape, Indices, axis, batch_dims)
+    if not batch_dims:
+        return add_at(dy.new_zeros(x_shape), axis % len(x_shape), Indices.flatten(), dy)
     return dy.new_zeros(blocks).scatter_add_(2, places, dy.reshape(places.shape)).reshape(x_shape)
 
 
@@ -114,8 +116,11 @@ def _(dy: Tensor) -> Tensor:
 
 @scatter_add.gradient("x1")
 def _(dy: Tensor, indices: Indices, x1_shape: Shape, axis: int) -> Tensor:
+    used = dy.gather(axis, _targets(indices, dy.shape, axis))
+    if used.shape == x1_shape:
+        return used
     dx = dy.new_zeros(x1_shape)
-    dx[tuple(map(slice, indices.shape))] = dy.gather(axis, _targets(indices, dy.shape, axis))
+    dx[tuple(map(slice, indices.shape))] = used
     return dx
 
 
@@ -159,17 +164,19 @@ def _merged(array: Shape, count: int) -> Shape:
 
 def _places(function: str, indices: Indices, array: Shape) -> Indices:
     """Each coordinate as one position on the merged leading axes."""
-    places = indices.new_zeros(())
+    places = None
     for axis, (coordinates, size) in enumerate(zip(indices, array, strict=False)):
         reason = f"axis {axis} has {size} positions"
         expect_within(f"{function}: `indices[{axis}]`", coordinates, -size, size, reason)
-        places = places * size + coordinates % max(size, 1)
+        wrapped = coordinates + ((coordinates >> 63) & size)  # `%` would divide, which is slow
+        places = wrapped if places is None else wrapped.add_(places, alpha=size)
+    assert places is not None
     return places.flatten()
 
 
 def _pick(function: str, array: Tensor, indices: Indices) -> Tensor:
     rows = array.reshape(_merged(array.shape, len(indices)))
-    picked = rows.index_select(0, _places(function, indices, array.shape))
+    picked = pick(rows, 0, _places(function, indices, array.shape))
     return picked.reshape(_picked_shape(array.shape, indices.shape))
 
 
@@ -178,11 +185,13 @@ def _put(function: str, array: Tensor, indices: Indices, data: Tensor, add: bool
     places = _places(function, indices, array.shape)
     data = data.reshape(len(places), *rows.shape[1:])
     if add:
-        return rows.index_add(0, places, data).reshape(array.shape)
+        return add_at(rows.clone(memory_format=torch.contiguous_format), 0, places, data).reshape(
+            array.shape
+        )
     # PyTorch writes in no fixed order, so all that aim at one place carry the value of the last.
     order = torch.arange(len(places), device=places.device)
-    last = places.new_zeros(len(rows)).scatter_reduce_(0, places, order, "amax")[places]
-    data = straight_through(data, data.index_select(0, last))
+    last = places.new_zeros(len(rows)).scatter_reduce_(0, places, order, "amax")
+    data = straight_through(data, pick(data, 0, pick(last, 0, places)))
     return rows.index_copy(0, places, data).reshape(array.shape)
 
 
@@ -194,7 +203,8 @@ def gather_nd(x: Tensor, indices: Indices) -> Tensor:
 
 @gather_nd.gradient("x")
 def _(dy: Tensor, indices: Indices, x_shape: Shape) -> Tensor:
-    return _put("gather_nd", dy.new_zeros(x_shape), indices, dy, add=True)
+    rows = dy.new_zeros(_merged(x_shape, len(indices)))
+    return add_at(rows, 0, _places("gather_nd", indices, x_shape), dy).view(x_shape)
 
 
 def _shape_of_out(out: Shape | None) -> Shape:

@@ -47,34 +47,40 @@ def _along(draw: Indices, y: Shape, base_axis: int, axis: int) -> tuple[Indices,
     return draw[rows % len(draw), axis - len(y)], _positions(y, axis, draw.device)
 
 
-def _offsets(moves: _Moves, x: Shape, y: Shape, device: torch.device) -> Indices:
+def _offsets(moves: _Moves, x: Shape, y: Shape, device: torch.device, leaves_x: bool) -> Indices:
     """Where each output lies in `x`, once the axes from the first that moves on are flattened.
 
-    An output from outside `x` lies one place past the end.
+    If a move `leaves_x`, an output from outside lies one place past the end.
     """
     sources = dict(moves)
     first = min(sources, default=len(x) - 1)
-    offsets = torch.zeros((1,) * len(x), dtype=torch.int64, device=device)
+    terms = []
     for axis in range(first, len(x)):
         places = sources[axis] if axis in sources else _positions(y, axis, device)
-        offsets = offsets + places * math.prod(x[axis + 1 :])
-    return offsets.clamp_(max=math.prod(x[first:])).flatten(first).expand(*y[:first], -1)
+        terms.append(places * math.prod(x[axis + 1 :]))
+    offsets = torch.zeros((1,) * len(x), dtype=torch.int64, device=device)
+    for term in sorted(terms, key=torch.numel):  # so that only the last sum is as large as `y`
+        offsets = offsets + term
+    if leaves_x:
+        offsets.clamp_(max=math.prod(x[first:]))
+    return offsets.flatten(first).expand(*y[:first], -1)
 
 
 def _take(x: Tensor, moves: _Moves, y: Shape, outside: float | None = None) -> Tensor:
-    offsets = _offsets(moves, x.shape, y, x.device)
+    offsets = _offsets(moves, x.shape, y, x.device, outside is not None)
     rows = x.flatten(offsets.ndim - 1)
     if outside is not None:
         rows = torch.nn.functional.pad(rows, (0, 1), value=outside)
     return rows.gather(-1, offsets).view(y)
 
 
-def _put_back(dy: Tensor, moves: _Moves, x: Shape) -> Tensor:
+def _put_back(dy: Tensor, moves: _Moves, x: Shape, leaves_x: bool = False) -> Tensor:
     """The gradient of `_take`."""
-    offsets = _offsets(moves, x, dy.shape, dy.device)
+    offsets = _offsets(moves, x, dy.shape, dy.device, leaves_x)
     first = offsets.ndim - 1
-    rows = dy.new_zeros((*x[:first], math.prod(x[first:]) + 1))
-    return rows.scatter_add_(-1, offsets, dy.flatten(first))[..., :-1].reshape(x)
+    size = math.prod(x[first:])
+    rows = dy.new_zeros((*x[:first], size + leaves_x))
+    return rows.scatter_add_(-1, offsets, dy.flatten(first))[..., :size].reshape(x)
 
 
 def _expect_trailing(name: str, values: Ints, x: Shape, base_axis: int) -> None:
@@ -223,4 +229,4 @@ def _(
     dy: Tensor, draw: Indices, x_shape: Shape, shifts: Ints, border_mode: str, base_axis: int
 ) -> Tensor:
     moves = _shifts(draw, x_shape, shifts, border_mode, base_axis)
-    return _put_back(dy, moves, x_shape)
+    return _put_back(dy, moves, x_shape, leaves_x=border_mode == "constant")

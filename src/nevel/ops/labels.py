@@ -19,7 +19,7 @@ _NOT_A_NUMBER = -(2**63)
 def as_indices(values: Tensor) -> Indices:
     if not values.is_floating_point():
         return values.long()
-    if values.frac().nan_to_num_().any():
+    if values.numel() and values.frac().abs_().nan_to_num_().max():  # `any` is not vectorised
         warn_of_fractions()
     return values.nan_to_num(-math.inf).long()
 

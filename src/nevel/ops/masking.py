@@ -8,12 +8,14 @@ from nevel.array import Shape
 from nevel.base.errors import GraphError
 from nevel.base.lazy import torch
 from nevel.ops.declare import Indices, Tensor, op
+from nevel.ops.masks import choose, indicator, only_where
+from nevel.ops.picking import add_at, pick
 from nevel.ops.shapes import expect_shape, expect_stretchable
 
 
 def _places(mask: Tensor) -> Indices:
     if mask.is_cpu:  # NumPy finds them several times faster
-        return torch.from_numpy(np.flatnonzero(mask.bool().numpy()))
+        return torch.from_numpy(np.flatnonzero(mask.detach().numpy() != 0))
     return mask.flatten().nonzero()[:, 0]
 
 
@@ -26,15 +28,22 @@ def _sources(places: Indices, count: int) -> Indices:
     """Which of `count` rows goes to each place. The last serves all that are left over."""
     if len(places) and not count:
         raise GraphError(f"`mask` holds {len(places)} set elements, but there are no rows to put.")
-    return torch.arange(len(places), device=places.device).clamp(max=count - 1)
+    return torch.arange(len(places), device=places.device).clamp_(max=count - 1)
 
 
 def _spread(rows: Tensor, mask: Tensor, array: Tensor | None = None) -> Tensor:
-    array = rows.new_zeros(mask.shape + rows.shape[1:]) if array is None else array
     places = _places(mask)
     if len(rows) != len(places):
-        rows = rows.index_select(0, _sources(places, len(rows)))
-    return _rows(array, mask).index_copy(0, places, rows).reshape(array.shape)
+        rows = pick(rows, 0, _sources(places, len(rows)))
+    if array is None:
+        target = rows.new_zeros(mask.numel(), *rows.shape[1:])
+    else:
+        target = _rows(array, mask).clone()
+    return target.index_copy_(0, places, rows).reshape(mask.shape + rows.shape[1:])
+
+
+def _unless(mask: Tensor, x: Tensor) -> Tensor:
+    return only_where(indicator(torch.eq, mask, 0), x)
 
 
 def bool_gather_shape(input: Shape, mask: Shape) -> Shape:
@@ -45,7 +54,7 @@ def bool_gather_shape(input: Shape, mask: Shape) -> Shape:
 @op("BoolGather", shape=bool_gather_shape, sized_by_data=True)
 def bool_gather(input: Tensor, mask: Tensor) -> Tensor:
     """`input[mask]`: a row for each set element of `mask`, which spans the leading axes."""
-    return _rows(input, mask).index_select(0, _places(mask))
+    return pick(_rows(input, mask), 0, _places(mask))
 
 
 @bool_gather.gradient("input")
@@ -76,13 +85,15 @@ bool_scatter.effect("output")(bool_scatter.kernel)
 @bool_scatter.gradient("input")
 def _(dy: Tensor, mask: Tensor, input_shape: Shape) -> Tensor:
     places = _places(mask)
-    rows = _rows(dy, mask).index_select(0, places)
-    return dy.new_zeros(input_shape).index_add_(0, _sources(places, input_shape[0]), rows)
+    rows = pick(_rows(dy, mask), 0, places)
+    if rows.shape == input_shape:
+        return rows
+    return add_at(dy.new_zeros(input_shape), 0, _sources(places, input_shape[0]), rows)
 
 
 @bool_scatter.gradient("output")
 def _(dy: Tensor, mask: Tensor) -> Tensor:
-    return _rows(dy, mask).index_fill(0, _places(mask), 0).reshape(dy.shape)
+    return _unless(mask.reshape(mask.shape + (1,) * (dy.ndim - mask.ndim)), dy)
 
 
 def bool_fill_shape(data: Shape, mask: Shape) -> Shape:
@@ -93,12 +104,12 @@ def bool_fill_shape(data: Shape, mask: Shape) -> Shape:
 @op("BoolFill", shape=bool_fill_shape)
 def bool_fill(data: Tensor, mask: Tensor, value: float = 0) -> Tensor:
     """`data` with `value` where `mask` is set. The mask broadcasts as in NumPy."""
-    return torch.where(mask.bool(), value, data)
+    return choose(indicator(torch.eq, mask, 0), data, data.new_tensor(value))
 
 
 @bool_fill.gradient("data")
 def _(dy: Tensor, mask: Tensor) -> Tensor:
-    return dy.masked_fill(mask.bool(), 0)
+    return _unless(mask, dy)
 
 
 @op(

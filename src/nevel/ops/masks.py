@@ -23,4 +23,6 @@ def only_where(mask: Tensor, x: Tensor) -> Tensor:
 
 
 def choose(mask: Tensor, if_one: Tensor, if_zero: Tensor) -> Tensor:
-    return only_where(mask, if_one) + only_where(1 - mask, if_zero)
+    first, second = only_where(mask, if_one), only_where(1 - mask, if_zero)
+    alike = first.shape == second.shape and first.dtype is second.dtype
+    return first.add_(second) if alike else first + second

@@ -6,6 +6,7 @@ from nevel.array import Shape
 from nevel.base.errors import GraphError
 from nevel.base.lazy import torch
 from nevel.ops.declare import Tensor, op
+from nevel.ops.surrogates import no_gradient
 
 
 def matrices(x: Shape) -> Shape:
@@ -84,7 +85,7 @@ def eye_like(x: Tensor, k: int = 0) -> Tensor:
 
 @eye_like.gradient("x")
 def _(dy: Tensor) -> Tensor:
-    return torch.zeros_like(dy)
+    return no_gradient(dy)
 
 
 def _factorable(x: Tensor) -> Tensor:

@@ -8,7 +8,9 @@ from nevel.ops.declare import Indices, Tensor, op
 from nevel.ops.labels import read_labels, zero_where
 from nevel.ops.losses import per_element, per_label
 from nevel.ops.masks import indicator
+from nevel.ops.ranking import first_extreme
 from nevel.ops.shapes import LAST_AXIS
+from nevel.ops.surrogates import no_gradient
 
 
 @op("TopNError", shape=per_label)
@@ -23,10 +25,20 @@ def top_n_error(x: Tensor, target: Indices, axis: int = LAST_AXIS, n: int = 1) -
     return zero_where(ignored, (rank > n).to(x.dtype))
 
 
+@top_n_error.gradient("x")
+def _(dy: Tensor, x_shape: Shape) -> Tensor:
+    return no_gradient(dy, x_shape)
+
+
 @op("BinaryError", shape=per_element)
 def binary_error(x: Tensor, target: Tensor) -> Tensor:
     """1 where one of `x` and `target` is below 0.5 and the other is not, else 0."""
     return indicator(torch.ne, indicator(torch.ge, x, 0.5), indicator(torch.ge, target, 0.5))
+
+
+@binary_error.gradient("x", "target")
+def _(dy: Tensor) -> tuple[Tensor, Tensor]:
+    return no_gradient(dy), no_gradient(dy)
 
 
 def confusion_matrix_shape(x: Shape, target: Shape, axis: int) -> Shape:
@@ -42,6 +54,6 @@ def confusion_matrix(x: Tensor, target: Indices, axis: int = LAST_AXIS) -> Tenso
     """
     classes = x.shape[axis]
     labels, ignored = read_labels("confusion_matrix", target, classes)
-    cells = labels * classes + x.max(axis, keepdim=True).indices
+    cells = labels * classes + first_extreme(x, axis, "max").unsqueeze(axis)
     counted = cells.flatten() if ignored is None else cells[~ignored]
     return torch.bincount(counted, minlength=classes**2).reshape(classes, classes)

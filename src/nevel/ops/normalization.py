@@ -12,7 +12,7 @@ from nevel.base.errors import GraphError
 from nevel.base.lazy import torch
 from nevel.ops.declare import Communicator, Ints, Tensor, derived, op
 from nevel.ops.shapes import axis_in, expect_elements, expect_shape, spanning
-from nevel.ops.terms import OPTIONAL_TERMS, Gradients, flat, shaped, with_statistics
+from nevel.ops.terms import OPTIONAL_TERMS, Gradients, flat, moments, shaped, with_statistics
 
 
 def batch_normalization_shape(
@@ -83,7 +83,7 @@ def batch_normalization(
         )[0].reshape(x.shape)
     # With an axis in front, there is something to reduce even if `x` has only its channels.
     others = [axis + 1 for axis in range(-1, x.ndim) if axis != axes[0] % x.ndim]
-    spread, centre = torch.var_mean(x[None], others, correction=0, keepdim=True)
+    centre, spread = moments(x[None], others)
     y = (x - centre[0]) * (spread[0] + eps).rsqrt()
     y = y if gamma is None else y * gamma
     y = y if beta is None else y + beta
@@ -226,7 +226,7 @@ def mean_subtraction(
     With `update_running_mean`, the batch `x` first joins that mean and `t` counts it. As in nnabla,
     the gradient then allows for each sample's effect on its own result, but not on the others'.
     """
-    if not update_running_mean:
+    if not (update_running_mean and x.requires_grad):
         return x - memo
     return x - memo - (x - x.detach()) * _own_share(x.shape, t, base_axis)
 

@@ -12,6 +12,7 @@ from nevel.array import Shape
 from nevel.base.errors import GraphError
 from nevel.base.lazy import torch
 from nevel.ops.declare import Indices, Tensor, op
+from nevel.ops.ranking import stable_order
 from nevel.ops.shapes import ZERO, axis_in, expect_elements
 from nevel.ops.surrogates import straight_through, with_gradient
 
@@ -40,15 +41,18 @@ def sort(
     The gradient is nnabla's, and is not the derivative: it is permuted as `x` was, instead of being
     permuted back. For the derivative, gather from `x` with the positions.
     """
-    y, order = x.detach().sort(dim=axis, descending=reverse, stable=True)
+    order = stable_order(x, axis, reverse)
+    if only_index:
+        return [order]
+    y = x.detach().gather(axis, order)
     if x.requires_grad:
         y = straight_through(torch.zeros_like(x).scatter(axis, order, x), y)
-    return [order] if only_index else [y, order] if with_index else [y]
+    return [y, order] if with_index else [y]
 
 
 @sort.gradient("x")
 def _(*dy: Tensor, x: Tensor, axis: int, reverse: bool) -> Tensor:
-    return dy[0].gather(axis, x.argsort(dim=axis, descending=reverse, stable=True))
+    return dy[0].gather(axis, stable_order(x, axis, reverse))
 
 
 def searchsorted_shape(sorted_sequence: Shape, values: Shape) -> Shape:

@@ -5,11 +5,15 @@ from __future__ import annotations
 import functools
 import math
 
+import numpy as np
+
 from nevel.array import Shape
 from nevel.base.errors import GraphError
 from nevel.base.lazy import torch
+from nevel.ops.boxes import Boxes
 from nevel.ops.declare import Ints, Tensor, derived, op
 from nevel.ops.images import from_planes, padded, to_planes
+from nevel.ops.sampling import precise
 from nevel.ops.shapes import expect_elements, expect_per_axis, expect_shape
 
 KERNEL = derived(lambda kernel: kernel)
@@ -64,6 +68,8 @@ class Windows:
         self.y_shape = (*x[: spatial.start], *counts, *x[spatial.stop :])
         self.margins = None if plain else (pad, tuple(after))
         self._geometry = (kernel, stride, pad if plain else (0,) * len(pad))
+        axes = zip(range(len(x))[spatial], self.sizes, counts, kernel, stride, pad, strict=True)
+        self._boxes = [Boxes(*each) for each in axes]
 
     def refuse_empty(self) -> None:
         if any(p >= k for p, k in zip(self.pad, self.kernel, strict=True)):
@@ -73,6 +79,8 @@ class Windows:
             )
 
     def maximum(self, x: Tensor) -> Tensor:
+        if self._by_slices(x) and not x.requires_grad:  # autograd would share out a tie
+            return functools.reduce(lambda x, boxes: boxes.maximum(x), self._boxes, x)
         y = self._aten("max_pool{}d")(self._extended(x, -math.inf), *self._geometry)
         return from_planes(y, self.x_shape, self.channel_last)
 
@@ -92,40 +100,41 @@ class Windows:
         return self._restored(dx.reshape(x.shape))
 
     def average(self, x: Tensor, including_pad: bool) -> Tensor:
-        y = self._aten("avg_pool{}d")(self._averaged(x), *self._geometry, False, including_pad)
-        y = y / self._counted(y, including_pad) if self.margins else y
-        return from_planes(y, self.x_shape, self.channel_last)
+        total = self.total(precise(x))  # in half precision, a sum may overflow where no mean does
+        return total.div_(self._counted(total, including_pad)).to(x.dtype)
 
     def average_gradient(self, dy: Tensor, including_pad: bool) -> Tensor:
-        dy = self._planes(dy)
-        dy = dy / self._counted(dy, including_pad) if self.margins else dy
-        return self._spread(dy, including_pad, None)
+        return self.total_gradient(dy / self._counted(dy, including_pad))
 
     def total(self, x: Tensor) -> Tensor:
+        if self._by_slices(x):
+            return functools.reduce(lambda x, boxes: boxes.total(x), self._boxes, x)
         y = self._aten("avg_pool{}d")(self._averaged(x), *self._geometry, False, True, 1)
         return from_planes(y, self.x_shape, self.channel_last)
 
     def total_gradient(self, dy: Tensor) -> Tensor:
-        return self._spread(self._planes(dy), True, 1)
-
-    def _spread(self, dy: Tensor, including_pad: bool, divisor: int | None) -> Tensor:
-        unread, dy = (
-            self._averaged(dy.new_empty(self.x_shape)),
-            dy if dy.is_cpu else dy.contiguous(),
-        )
+        if self._by_slices(dy):
+            return functools.reduce(lambda dy, boxes: boxes.spread(dy), self._boxes[::-1], dy)
+        unread, dy = self._averaged(dy.new_empty(self.x_shape)), self._planes(dy)
+        dy = dy if dy.is_cpu else dy.contiguous()
         backward = self._aten("avg_pool{}d_backward")
-        return self._restored(backward(dy, unread, *self._geometry, False, including_pad, divisor))
+        return self._restored(backward(dy, unread, *self._geometry, False, True, 1))
 
-    def _counted(self, like: Tensor, including_pad: bool) -> Tensor:
-        """The share of each window that an average counts: never what lies beyond the padding."""
-        assert self.margins is not None
-        counted = like.new_ones(1, 1, *self.sizes)
-        if including_pad:
-            beyond = [after - p for p, after in zip(*self.margins, strict=True)]
-            counted = padded(padded(counted, self.pad, self.pad, 1), [0] * len(beyond), beyond)
-        else:
-            counted = padded(counted, *self.margins)
-        return self._aten("avg_pool{}d")(counted, *self._geometry)
+    def _by_slices(self, tensor: Tensor) -> bool:
+        """Whether there are enough windows to repay a call for each slice."""
+        return tensor.is_cpu and math.prod(self.y_shape) >= 4096 and self._boxes[-1].count > 1
+
+    def _counted(self, like: Tensor, including_pad: bool) -> Tensor | int:
+        """How many elements each window's average counts: never what lies beyond the padding."""
+        if not self.margins and (including_pad or not any(self.pad)):
+            return math.prod(self.kernel)
+        counts = np.ones(())
+        for boxes in self._boxes:
+            reach = boxes.pad * including_pad
+            starts = np.arange(boxes.count) * boxes.stride - boxes.pad
+            ends = np.minimum(starts + boxes.kernel, boxes.size + reach)
+            counts = counts[..., None] * (ends - np.maximum(starts, -reach))
+        return like.new_tensor(counts[..., None] if self.channel_last else counts)
 
     def _averaged(self, x: Tensor) -> Tensor:
         """With padding, the gradient of PyTorch's channels-last CUDA kernel is wrong."""
@@ -333,3 +342,11 @@ def unpooling(x: Tensor, kernel: Ints, channel_last: bool = False) -> Tensor:
         if count > 1:
             x = torch.stack([x] * count, axis + 1).flatten(axis, axis + 1)
     return x
+
+
+@unpooling.gradient("x")
+def _(dy: Tensor, x_shape: Shape, kernel: Ints, channel_last: bool) -> Tensor:
+    for axis, count in enumerate(_repeats(x_shape, kernel, channel_last)):
+        copies = dy.unflatten(axis, (x_shape[axis], count)).unbind(axis + 1)
+        dy = functools.reduce(torch.add, copies)
+    return dy

@@ -9,6 +9,8 @@ from nevel.array import Shape
 from nevel.base.errors import GraphError
 from nevel.base.lazy import torch
 from nevel.ops.declare import Ints, Tensor, derived, op
+from nevel.ops.masks import indicator, only_where
+from nevel.ops.ranking import Extreme, first_extreme
 from nevel.ops.shapes import axes_in, collapsed
 from nevel.ops.surrogates import magnitude
 
@@ -81,16 +83,38 @@ def _(dy: Tensor, x_shape: Shape) -> Tensor:
 
 def _in_rows(x: Tensor, axes: Ints, keep_dims: bool) -> Tensor:
     """`x` in the shape of its reduction, with one more axis for all that goes into an element."""
-    gone = axes_in(x.shape, axes)
-    order = [axis for axis in range(x.ndim) if axis not in gone] + list(gone)
-    count = math.prod(x.shape[axis] for axis in gone)
-    return x.permute(order).reshape(*reduced_shape(x.shape, axes, keep_dims), count)
+    count = math.prod(x.shape[axis] for axis in axes_in(x.shape, axes))
+    moved = x.permute(_reduced_last(x.shape, axes))
+    return moved.reshape(*reduced_shape(x.shape, axes, keep_dims), count)
+
+
+def _from_rows(rows: Tensor, x: Shape, axes: Ints) -> Tensor:
+    order = _reduced_last(x, axes)
+    return rows.reshape([x[axis] for axis in order]).movedim(tuple(range(len(x))), order)
+
+
+def _reduced_last(x: Shape, axes: Ints) -> Ints:
+    gone = axes_in(x, axes)
+    return (*(axis for axis in range(len(x)) if axis not in gone), *gone)
 
 
 @op("Prod", shape=reduced_shape)
 def prod(x: Tensor, axes: Ints = ALL_AXES, keep_dims: bool = False) -> Tensor:
     """The product along `axes`, by default all. With `keep_dims` they stay, with size 1."""
-    return _in_rows(x, axes, keep_dims).prod(-1)
+    return _in_rows(x, axes, keep_dims).prod(-1) if axes else x
+
+
+@prod.gradient("x")
+def _(dy: Tensor, x: Tensor, axes: Ints) -> Tensor:
+    if not axes:
+        return dy
+    dy, zeros = dy.reshape(collapsed(x.shape, axes)), indicator(torch.eq, x, 0)
+    if not zeros.sum():
+        return (prod.kernel(x, axes, keep_dims=True) / x).mul_(dy)
+    # A factor has a slope only if no other factor is 0.
+    factors = x + zeros
+    alone = indicator(torch.eq, sum_.kernel(zeros, axes, keep_dims=True), zeros)
+    return only_where(alone, prod.kernel(factors, axes, keep_dims=True) / factors).mul_(dy)
 
 
 def norm_shape(x: Shape, p: float, axes: Ints, keep_dims: bool) -> Shape:
@@ -110,6 +134,31 @@ def norm(
 
 
 # Extremes
+
+
+def _extremes(
+    x: Tensor, axes: Ints, keep_dims: bool, extreme: Extreme, with_index: bool, only_index: bool
+) -> Tensor | Sequence[Tensor]:
+    if not (with_index or only_index):
+        if not axes:
+            return x
+        if not x.requires_grad:
+            return getattr(x, f"a{extreme}")(axes_in(x.shape, axes), keep_dims)
+    rows = _in_rows(x, axes, keep_dims)
+    places = first_extreme(rows, -1, extreme)
+    if only_index:
+        return places
+    values = rows.gather(-1, places[..., None]).squeeze(-1)
+    return (values, places) if with_index else values
+
+
+def _to_extremes(dy: Tensor, x: Tensor, axes: Ints, extreme: Extreme) -> Tensor:
+    if not axes:
+        return dy
+    rows = _in_rows(x, axes, keep_dims=False)
+    places = first_extreme(rows, -1, extreme)[..., None]
+    shares = dy.new_zeros(rows.shape).scatter_(-1, places, dy.reshape(places.shape))
+    return _from_rows(shares, x.shape, axes)
 
 
 def extreme_shapes(
@@ -136,10 +185,12 @@ def max_(
 
     `with_index` also gives its place, counted through all of `axes`, and `only_index` only that.
     """
-    if axes and not (with_index or only_index or x.requires_grad):
-        return x.amax(axes_in(x.shape, axes), keep_dims)
-    values, places = _in_rows(x, axes, keep_dims).max(-1)
-    return places if only_index else (values, places) if with_index else values
+    return _extremes(x, axes, keep_dims, "max", with_index, only_index)
+
+
+@max_.gradient("x", when=lambda only_index: not only_index)
+def _(*dy: Tensor, x: Tensor, axes: Ints) -> Tensor:
+    return _to_extremes(dy[0], x, axes, "max")
 
 
 @op("Min", shape=extreme_shapes, dtype=extreme_dtypes)
@@ -154,7 +205,9 @@ def min_(
 
     `with_index` also gives its place, counted through all of `axes`, and `only_index` only that.
     """
-    if axes and not (with_index or only_index or x.requires_grad):
-        return x.amin(axes_in(x.shape, axes), keep_dims)
-    values, places = _in_rows(x, axes, keep_dims).min(-1)
-    return places if only_index else (values, places) if with_index else values
+    return _extremes(x, axes, keep_dims, "min", with_index, only_index)
+
+
+@min_.gradient("x", when=lambda only_index: not only_index)
+def _(*dy: Tensor, x: Tensor, axes: Ints) -> Tensor:
+    return _to_extremes(dy[0], x, axes, "min")

@@ -8,6 +8,7 @@ from nevel.array import Shape
 from nevel.base.errors import GraphError
 from nevel.ops.declare import Ints, Tensor, derived, op
 from nevel.ops.shapes import expect_stretchable, spanning
+from nevel.ops.surrogates import no_gradient
 
 
 def broadcast_shape(x: Shape, shape: Ints) -> Shape:
@@ -54,7 +55,7 @@ def broadcast_to(x: Tensor, y: Tensor, axis: int = AT_THE_END) -> Tensor:
 
 @broadcast_to.gradient("x")
 def _(dy: Tensor) -> Tensor:
-    return dy.new_zeros(dy.shape)
+    return no_gradient(dy)
 
 
 @broadcast_to.gradient("y")

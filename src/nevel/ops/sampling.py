@@ -20,21 +20,23 @@ def sample(planes: Tensor, places: Sequence[Tensor], linear: bool = True) -> Ten
     has the shape `(N, C, *points)`. Unless it is `linear`, coordinates are rounded down.
     """
     sizes, pixels = planes.shape[2:], planes.flatten(2)
+    # PyTorch's arithmetic is vectorised for floats only, so pixels are counted in those.
+    counting = torch.float32 if math.prod(sizes) <= 2**24 else torch.float64
     neighbours = []
     for axis, (size, place) in enumerate(zip(sizes, places, strict=True)):
         place = place.flatten(1).unsqueeze(1).clamp(-1, size)
-        low, step = place.detach().nan_to_num().floor(), math.prod(sizes[axis + 1 :])
-        before, after = ((low.long() + side).clamp(0, size - 1) * step for side in (0, 1))
-        neighbours.append((before, after, (place - low).to(planes.dtype)))
+        low, step = place.detach().nan_to_num().floor_(), math.prod(sizes[axis + 1 :])
+        sides = [(low.to(counting) + side).clamp_(0, size - 1) for side in range(1 + linear)]
+        neighbours.append((sides, step, (place - low).to(planes.dtype)))
 
     def blend(axis: int, index: Tensor) -> Tensor:
         if axis == len(sizes):
-            return pixels.gather(2, index.expand(*pixels.shape[:2], -1))
-        before, after, share = neighbours[axis]
-        first = blend(axis + 1, index + before)
-        return first.lerp(blend(axis + 1, index + after), share) if linear else first
+            return pixels.gather(2, index.long().expand(*pixels.shape[:2], -1))
+        sides, step, share = neighbours[axis]
+        ends = [blend(axis + 1, index.add(side, alpha=step)) for side in sides]
+        return ends[0].lerp(ends[1], share) if linear else ends[0]
 
-    origin = torch.zeros((), dtype=torch.long, device=planes.device)
+    origin = planes.new_zeros((), dtype=counting)
     return blend(0, origin).reshape(*planes.shape[:2], *places[0].shape[1:])
 
 

@@ -8,6 +8,7 @@ from nevel.base.lazy import torch
 from nevel.ops.declare import Tensor, op
 from nevel.ops.masks import choose, indicator, only_where
 from nevel.ops.shapes import broadcast, expect_shape, like_x, like_x0
+from nevel.ops.surrogates import no_gradient
 
 
 def where_shape(condition: Shape, x_true: Shape, x_false: Shape) -> Shape:
@@ -34,7 +35,7 @@ def where(condition: Tensor, x_true: Tensor, x_false: Tensor) -> Tensor:
 
 @where.gradient("condition")
 def _(dy: Tensor, condition_shape: Shape) -> Tensor:
-    return dy.new_zeros(condition_shape)
+    return no_gradient(dy, condition_shape)
 
 
 @where.gradient("x_true")

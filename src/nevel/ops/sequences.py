@@ -11,6 +11,7 @@ from nevel.base.errors import GraphError
 from nevel.base.lazy import torch
 from nevel.ops.declare import Indices, Tensor, derived, op
 from nevel.ops.labels import expect_within
+from nevel.ops.picking import pick
 from nevel.ops.shapes import ZERO, expect_shape
 
 NO_LEAST_LENGTH = derived(lambda: -1)
@@ -34,8 +35,11 @@ def _below(counts: Indices, size: int) -> Tensor:
     return torch.arange(size, device=counts.device) < counts[:, None]
 
 
-def _steps_first(padded: Tensor, batch_first: bool) -> Tensor:
-    return padded.transpose(0, 1) if batch_first else padded
+def _rows(present: Tensor, batch_first: bool) -> Indices:
+    """Where each packed row lies among the padded ones. `present` has the steps first."""
+    step, sequence = present.nonzero().T
+    steps, batch = present.shape
+    return sequence * steps + step if batch_first else step * batch + sequence
 
 
 def pack_shape(padded_sequence: Shape, lengths: Shape, batch_first: bool) -> list[Shape]:
@@ -53,11 +57,11 @@ def pack_padded_sequence(
     padded_sequence: Tensor, lengths: Indices, batch_first: bool = False
 ) -> tuple[Tensor, Tensor]:
     """The first `lengths[i]` rows of each sequence, step after step, and how many each step has."""
-    padded = _steps_first(padded_sequence, batch_first)
-    steps = len(padded)
+    steps = padded_sequence.shape[int(batch_first)]
     _expect_falling("pack_padded_sequence: `lengths`", lengths, steps, f"there are {steps} steps")
     present = _below(lengths, steps).T
-    return padded[present], present.sum(1)
+    rows = _rows(present, batch_first)
+    return pick(padded_sequence.flatten(0, 1), 0, rows), present.sum(1)
 
 
 def unpack_shape(
@@ -90,6 +94,7 @@ def pad_packed_sequence(
         raise GraphError(f"{subject} holds {used} in all, but there are {rows} rows.")
     sizes = torch.constant_pad_nd(batch_sizes, (0, max(total_length - len(batch_sizes), 0)))
     present = _below(sizes, int(sizes[:1].sum()))
-    padded = packed_sequence.new_full(present.shape + packed_sequence.shape[1:], padding_value)
-    padded[present] = packed_sequence[:used]
-    return _steps_first(padded, batch_first), present.sum(0)
+    leading = present.shape[::-1] if batch_first else present.shape
+    padded = packed_sequence.new_full((*leading, *packed_sequence.shape[1:]), padding_value)
+    padded.flatten(0, 1).index_copy_(0, _rows(present, batch_first), packed_sequence[:used])
+    return padded, present.sum(0)

@@ -12,6 +12,7 @@ from nevel.array import Shape
 from nevel.base.errors import GraphError
 from nevel.base.lazy import torch
 from nevel.ops.declare import Indices, Ints, Tensor, derived, op
+from nevel.ops.picking import add_at, pick
 from nevel.ops.shapes import expect_elements
 
 OPEN = 2**31 - 1
@@ -88,7 +89,7 @@ def _sources(
 
 def _extended(x: Tensor, margins: Margins, border: str) -> Tensor:
     for axis, sources in _sources(x.shape, margins, border, x.device):
-        x = x.index_select(axis, sources)
+        x = pick(x, axis, sources)
     return x
 
 
@@ -96,7 +97,7 @@ def _folded(dy: Tensor, x_shape: Shape, margins: Margins, border: str) -> Tensor
     """The gradient of `_extended`."""
     for axis, sources in _sources(x_shape, margins, border, dy.device):
         shape = (*dy.shape[:axis], x_shape[axis], *dy.shape[axis + 1 :])
-        dy = dy.new_zeros(shape).index_add_(axis, sources, dy)
+        dy = add_at(dy.new_zeros(shape), axis, sources, dy)
     return dy
 
 

@@ -13,7 +13,7 @@ from nevel.base.errors import GraphError
 from nevel.base.lazy import torch
 from nevel.ops.declare import Ints, Tensor, derived, op
 from nevel.ops.shapes import axes_in, axis_in, collapsed, expect_shape, spanning
-from nevel.ops.terms import OPTIONAL_TERMS, Gradients, flat, shaped, with_statistics
+from nevel.ops.terms import OPTIONAL_TERMS, Gradients, flat, moments, shaped, with_statistics
 
 
 class _Samples:
@@ -34,7 +34,7 @@ class _Samples:
         return rows.reshape(self.moved).movedim(self.front, self.batch)
 
     def statistics(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        variance, mean = torch.var_mean(rows, 1, correction=0)
+        mean, variance = moments(rows, [1])
         shape = spanning(self.shape, self.batch)
         return mean.reshape(shape), variance.reshape(shape)
 
@@ -44,7 +44,7 @@ class _Samples:
         """Standardise each sample, then apply terms that broadcast to the shape of `x`."""
         rows = self.rows(x)
         if x.requires_grad:  # PyTorch's fused kernel can be derived only twice
-            variance, mean = torch.var_mean(rows, 1, correction=0, keepdim=True)
+            mean, variance = moments(rows, [1])
             standard = (rows - mean) * torch.rsqrt(variance + eps)
         else:
             standard = torch.layer_norm(rows, rows.shape[1:], eps=eps)
@@ -65,11 +65,11 @@ class _Samples:
         """The gradients of `x`, `beta` and `gamma` in `forward`."""
         rows, dx, dbeta, dgamma = self.rows(x), None, None, None
         features = rows.shape[1:]
-        standard, *moments = torch.native_layer_norm(rows, features, None, None, eps)
+        standard, *saved = torch.native_layer_norm(rows, features, None, None, eps)
         if "x" in needs:
             pulled = self.rows(dy if gamma is None else dy * gamma)
             drows, *_ = torch.ops.aten.native_layer_norm_backward.default(
-                pulled, rows, features, *moments, None, None, [True, False, False]
+                pulled, rows, features, *saved, None, None, [True, False, False]
             )
             dx = self.restored(drows).reshape(x.shape)
         if beta_shape is not None and "beta" in needs:
@@ -321,3 +321,8 @@ def weight_standardization(
 ) -> Tensor | tuple[Tensor, ...]:
     """Standardise the weights of each output channel, which lie along `channel_axis`."""
     return _Samples(w.shape, (channel_axis,)).forward(w, None, None, eps, n_outputs)
+
+
+@weight_standardization.gradient("w")
+def _(dy: Tensor, w: Tensor, channel_axis: int, eps: float) -> Tensor | None:
+    return _Samples(w.shape, (channel_axis,)).backward(dy, w, None, None, eps, frozenset({"x"}))[0]

@@ -20,7 +20,8 @@ def words(rng: Rng, shape: Shape) -> np.ndarray:
 
 def uniform(rng: Rng, shape: Shape) -> np.ndarray:
     """float64 numbers between 0 and 1. Each takes two words, of which the second is the higher."""
-    return words(rng, (*shape, 2)).astype("<u4", copy=False).view("<u8")[..., 0] * 2.0**-64
+    halves = words(rng, (*shape, 2)).astype(np.float64)  # 64-bit integers convert far more slowly
+    return (halves[..., 0] * 2.0**-32 + halves[..., 1]) * 2.0**-32
 
 
 def uniform32(rng: Rng, shape: Shape) -> np.ndarray:
@@ -49,7 +50,7 @@ def integers(rng: Rng, count: int, limit: int) -> np.ndarray:
 
     def attempt(trials: int) -> np.ndarray:
         values = words(rng, (trials,)) // np.uint32((2**32 - 1) // limit)
-        return values[values < limit]
+        return values.compress(values < limit)
 
     return by_rejection(count, attempt)
 
@@ -59,11 +60,17 @@ def normal_pairs(
 ) -> np.ndarray:
     """`2 * count` standard normal numbers, by Marsaglia's polar method."""
 
-    def attempt(trials: int) -> np.ndarray:
-        x, y = (2 * source(rng, (trials, 2)) - 1).T
-        squares = x * x + y * y
-        (inside,) = ((squares > 0) & (squares <= 1)).nonzero()
-        scale = np.sqrt(-2 * np.log(squares[inside]) / squares[inside])
-        return np.stack([y[inside] * scale, x[inside] * scale], axis=1)
+    def inside_circle(trials: int) -> np.ndarray:
+        points = 2 * source(rng, (trials, 2)) - 1
+        squares = _squared_lengths(points)
+        return points.compress((squares > 0) & (squares <= 1), axis=0)
 
-    return by_rejection(count, attempt).reshape(-1)
+    points = by_rejection(count, inside_circle)
+    squares = _squared_lengths(points)
+    scale = np.sqrt(-2 * np.log(squares) / squares)
+    return np.stack([points[:, 1] * scale, points[:, 0] * scale], axis=1).reshape(-1)
+
+
+def _squared_lengths(points: np.ndarray) -> np.ndarray:
+    squares = points * points
+    return squares[:, 0] + squares[:, 1]

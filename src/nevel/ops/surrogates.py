@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from nevel.array import Shape
 from nevel.base.lazy import torch
 from nevel.ops.declare import Tensor
 from nevel.ops.masks import indicator
@@ -24,6 +25,11 @@ def with_gradient(x: Tensor, change: Callable[[Tensor], Tensor]) -> Tensor:
     if y.requires_grad:
         y.register_hook(change)
     return y
+
+
+def no_gradient(dy: Tensor, shape: Shape | None = None) -> Tensor:
+    """Zeros of `shape`, by default that of `dy`. They take no memory until they are stored."""
+    return dy.new_zeros(()).expand(dy.shape if shape is None else shape)
 
 
 def magnitude(x: Tensor) -> Tensor:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from typing import NamedTuple
 
 from nevel.array import Shape
@@ -78,16 +77,24 @@ class Sweep(NamedTuple):
     def transposed(
         self, x: Tensor, weight: Tensor, bias: Tensor | None, output_padding: Ints
     ) -> Tensor:
-        extra = output_padding or (0,) * len(self.pad)
-        y = self._deconvolve(self._planes(x), self._planes(weight), bias, extra)
+        pad, stride, dilation, group, _ = self
+        planes, filters = self._planes(x), self._planes(weight)
+        extra = output_padding or (0,) * len(pad)
+        if self._in_pytorch:
+            y = torch.convolution(planes, filters, bias, stride, pad, dilation, True, extra, group)
+        else:
+            sizes = self.input_sizes(planes.shape[2:], filters.shape[2:], extra)
+            unread = x.new_empty(len(planes), filters.shape[1] * group, *sizes)
+            y = self._backward(planes, unread, filters, wanted=0)
+            y = y if bias is None else y + bias.view(-1, *[1] * len(pad))
         return from_planes(y, x.shape, self.channel_last)
 
     def x_gradient(self, dy: Tensor, weight: Tensor, x_shape: Shape) -> Tensor:
-        dx = self._backward(dy, dy.new_empty(x_shape), weight, wanted=0)
+        dx = self._backward(*map(self._planes, (dy, dy.new_empty(x_shape), weight)), wanted=0)
         return from_planes(dx, x_shape, self.channel_last)
 
     def weight_gradient(self, dy: Tensor, x: Tensor, weight_shape: Shape) -> Tensor:
-        dw = self._backward(dy, x, dy.new_empty(weight_shape), wanted=1)
+        dw = self._backward(*map(self._planes, (dy, x, dy.new_empty(weight_shape))), wanted=1)
         return from_planes(dw, weight_shape, self.channel_last)
 
     def _spans(self, kernel: Shape) -> list[int]:
@@ -100,52 +107,69 @@ class Sweep(NamedTuple):
     def _planes(self, tensor: Tensor) -> Tensor:
         return to_planes(tensor, len(self.pad), self.channel_last)
 
+    @property
+    def _in_pytorch(self) -> bool:
+        """Whether one call to PyTorch does it, which takes no cropping and at most three axes."""
+        return len(self.pad) <= 3 and min(self.pad) >= 0
+
+    @property
+    def _unpadded(self) -> Sweep:
+        return self._replace(pad=(0,) * len(self.pad))
+
+    @property
+    def _inner(self) -> Sweep:
+        """Without the first spatial axis, which joins the batch. Each tap on it adds a term."""
+        return Sweep(self.pad[1:], self.stride[1:], self.dilation[1:], self.group)
+
+    def _under_taps(self, x: Tensor, taps: int) -> list[Tensor]:
+        """What each tap on the first spatial axis meets: views, with that axis before channels."""
+        step, gap = self.stride[0], self.dilation[0]
+        room = x.shape[2] - gap * (taps - 1)
+        return [x[:, :, at : at + room : step].transpose(1, 2) for at in range(0, taps * gap, gap)]
+
     def _convolve(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         pad, stride, dilation, group, _ = self
-        none = (0,) * len(pad)
-        if in_pytorch(pad):
+        if self._in_pytorch:
+            none = (0,) * len(pad)
             return torch.convolution(x, weight, bias, stride, pad, dilation, False, none, group)
-        x = padded(x, pad, pad)
-        if in_pytorch(none):
-            return self._replace(pad=none)._convolve(x, weight, bias)
-        # The first spatial axis joins the batch, and each of the kernel's taps on it adds a term.
-        inner, taps = Sweep(none[1:], stride[1:], dilation[1:], group), weight.shape[2]
-        span = dilation[0] * (taps - 1) + 1
-        windows = x.unfold(2, span, stride[0])[..., :: dilation[0]].transpose(1, 2)
+        if any(pad):
+            return self._unpadded._convolve(padded(x, pad, pad), weight, bias)
+        met = self._under_taps(x, weight.shape[2])
         terms = [
-            inner._convolve(rows.flatten(0, 1), weight[:, :, tap], None if tap else bias)
-            for tap, rows in enumerate(windows.unbind(-1))
+            self._inner._convolve(rows.flatten(0, 1), weight[:, :, tap], None if tap else bias)
+            for tap, rows in enumerate(met)
         ]
-        return sum(terms[1:], terms[0]).unflatten(0, windows.shape[:2]).transpose(1, 2)
-
-    def _deconvolve(self, x: Tensor, weight: Tensor, bias: Tensor | None, extra: Ints) -> Tensor:
-        pad, stride, dilation, group, _ = self
-        if in_pytorch(pad):
-            return torch.convolution(x, weight, bias, stride, pad, dilation, True, extra, group)
-        # Spread the input out by the stride, and convolve it with the mirrored filters.
-        spread = x.new_zeros(*x.shape[:2], *map(operator.mul, x.shape[2:], stride))
-        spread[tuple(slice(None, None, step) for step in (1, 1, *stride))] = x
-        spans = self._spans(weight.shape[2:])
-        before = [span - 1 - p for span, p in zip(spans, pad, strict=True)]
-        after = [b + more - step + 1 for b, more, step in zip(before, extra, stride, strict=True)]
-        filters = weight.unflatten(0, (group, -1)).transpose(1, 2).flatten(0, 1)
-        plain = Sweep((0,) * len(pad), (1,) * len(pad), dilation, group)
-        mirrored = filters.flip(list(range(2, x.ndim)))
-        return plain._convolve(padded(spread, before, after), mirrored, bias)
+        return sum(terms[1:], terms[0]).unflatten(0, met[0].shape[:2]).transpose(1, 2)
 
     def _backward(self, dy: Tensor, x: Tensor, weight: Tensor, wanted: int) -> Tensor:
         """The gradient of `x` (0) or `weight` (1), which reads only the shape of that one."""
         pad, stride, dilation, group, _ = self
-        tensors = map(self._planes, (dy, x, weight))
-        mask = (wanted == 0, wanted == 1, False)
-        return torch.ops.aten.convolution_backward.default(
-            *tensors, None, stride, pad, dilation, False, (0,) * len(pad), group, mask
-        )[wanted]
+        if self._in_pytorch:
+            mask = (wanted == 0, wanted == 1, False)
+            return torch.ops.aten.convolution_backward.default(
+                dy, x, weight, None, stride, pad, dilation, False, (0,) * len(pad), group, mask
+            )[wanted]
+        if any(pad):
+            found = self._unpadded._backward(dy, padded(x, pad, pad), weight, wanted)
+            crop = [-margin for margin in pad]
+            return found if wanted else padded(found, crop, crop)
+        dy, taps = dy.transpose(1, 2).flatten(0, 1), weight.shape[2]
+        terms = (
+            self._inner._backward(dy, rows.flatten(0, 1), weight[:, :, tap], wanted)
+            for tap, rows in enumerate(self._under_taps(x, taps))
+        )
+        if wanted:
+            return torch.stack(list(terms), 2)
+        dx = torch.zeros_like(x)
+        for tap, term in enumerate(terms):
+            rows = self._under_taps(dx, taps)[tap]  # autograd needs a fresh view after each write
+            rows.add_(term.reshape(rows.shape))
+        return dx
 
 
-def in_pytorch(pad: Ints) -> bool:
-    """Whether one call to PyTorch does it. The other cases leave their gradients to autograd."""
-    return len(pad) <= 3 and min(pad) >= 0
+def uncropped(pad: Ints) -> bool:
+    """Plans take over a convolution's gradient rules, and cannot crop. Autograd does the rest."""
+    return min(pad) >= 0
 
 
 def per_channel(dy: Tensor, axis: int) -> Tensor:

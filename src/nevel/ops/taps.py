@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ import numpy as np
 from nevel.array import Shape
 from nevel.base.lazy import torch
 from nevel.ops.declare import Tensor
+from nevel.ops.picking import add_at, pick
 
 
 class Taps(NamedTuple):
@@ -41,50 +41,27 @@ class Taps(NamedTuple):
         return cls(_within(sources, size), weights)
 
     def forward(self, x: Tensor, axis: int) -> Tensor:
-        lines = x.reshape(math.prod(x.shape[:axis]), x.shape[axis], -1)
-        sources, weights = self._on(x)
-        y = _pick(lines, sources[0])
+        sources, weights = self._on(x, axis)
+        y = pick(x, axis, sources[0])
         if weights is not None:
             y.mul_(weights[0])
             for more, weight in zip(sources[1:], weights[1:], strict=True):
-                y.addcmul_(_pick(lines, more), weight)
-        return y.reshape(*x.shape[:axis], -1, *x.shape[axis + 1 :])
+                y.addcmul_(pick(x, axis, more), weight)
+        return y
 
     def backward(self, dy: Tensor, axis: int, size: int) -> Tensor:
-        lines = dy.reshape(math.prod(dy.shape[:axis]), dy.shape[axis], -1)
-        sources, weights = self._on(dy)
-        dx = dy.new_zeros(len(lines), size, lines.shape[2])
+        sources, weights = self._on(dy, axis)
+        dx = dy.new_zeros(*dy.shape[:axis], size, *dy.shape[axis + 1 :])
         for tap, each in enumerate(sources):
-            _add_at(dx, each, lines if weights is None else lines * weights[tap])
-        return dx.reshape(*dy.shape[:axis], size, *dy.shape[axis + 1 :])
+            add_at(dx, axis, each, dy if weights is None else dy * weights[tap])
+        return dx
 
-    def _on(self, like: Tensor) -> tuple[Tensor, Tensor | None]:
+    def _on(self, like: Tensor, axis: int) -> tuple[Tensor, Tensor | None]:
         sources = torch.as_tensor(self.sources, device=like.device)
         if self.weights is None:
             return sources, None
-        return sources, torch.as_tensor(self.weights[..., None]).to(like.dtype).to(like.device)
-
-
-# These two index the middle of three axes, through matrices: PyTorch is ten times as fast on those.
-
-
-def _pick(lines: Tensor, sources: Tensor) -> Tensor:
-    if lines.shape[2] == 1:
-        return lines.squeeze(2).index_select(1, sources).unsqueeze(2)
-    rows = lines.flatten(0, 1).index_select(0, _rows(lines, sources))
-    return rows.unflatten(0, (len(lines), -1))
-
-
-def _add_at(lines: Tensor, targets: Tensor, values: Tensor) -> None:
-    if lines.shape[2] == 1:
-        lines.squeeze(2).scatter_add_(1, targets.expand(len(lines), -1), values.squeeze(2))
-    else:
-        lines.flatten(0, 1).index_add_(0, _rows(lines, targets), values.flatten(0, 1))
-
-
-def _rows(lines: Tensor, index: Tensor) -> Tensor:
-    firsts = torch.arange(len(lines), device=lines.device) * lines.shape[1]
-    return (firsts[:, None] + index).flatten()
+        weights = self.weights.reshape(self.weights.shape + (1,) * (like.ndim - axis - 1))
+        return sources, torch.as_tensor(weights).to(like.dtype).to(like.device)
 
 
 def _within(sources: np.ndarray, size: int) -> np.ndarray:

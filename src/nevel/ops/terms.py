@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from nevel.array import Shape
 from nevel.base.errors import GraphError
 from nevel.ops.declare import Tensor
+from nevel.ops.sampling import precise
 
 OPTIONAL_TERMS = {"beta": lambda no_bias: no_bias, "gamma": lambda no_scale: no_scale}
 
@@ -17,6 +20,13 @@ def flat(tensor: Tensor | None) -> Tensor | None:
 
 def shaped(tensor: Tensor | None, shape: Shape) -> Tensor | None:
     return None if tensor is None else tensor.reshape(shape)
+
+
+def moments(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
+    """The mean and the biased variance along `axes`, which stay. `var_mean` is not vectorised."""
+    values = precise(x)
+    mean = values.mean(axes, keepdim=True)
+    return mean.to(x.dtype), (values - mean).square().mean(axes, keepdim=True).to(x.dtype)
 
 
 def with_statistics(x: Shape, statistic: Shape, n_outputs: int) -> list[Shape]:
