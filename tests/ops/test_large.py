@@ -81,6 +81,17 @@ def test_products_have_slopes_among_zeros(product):
         assert (x.g[:, column] == rise.reshape(60, -1).sum(1)).all()
 
 
+@pytest.mark.parametrize("shape", [(3, 5, 1), (3, 5, 2), (300, 5, 8), (0, 5, 2)])
+def test_gathered_slices_add_up_in_the_gradient(shape):
+    values = np.random.default_rng(0).integers(0, 9, shape).astype(np.float32)
+    places, x = np.array([4, 0, 4, 2]), nn.Variable.from_numpy_array(values, need_grad=True)
+    y = F.gather(x, nn.Variable.from_numpy_array(places), axis=1)
+    y.forward()
+    y.backward(y.d)
+    assert np.array_equal(y.d, values[:, places])
+    assert np.array_equal(x.g, values * np.bincount(places)[:, None])
+
+
 def test_a_uniform_number_is_two_words_rounded_once():
     pairs = streams.words(np.random.RandomState(0), (1000, 2)).tolist()
     expected = [(high * 2**32 + low) / 2**64 for low, high in pairs]

@@ -40,8 +40,8 @@ def _beats(front: Tensor, boxes: Tensor, threshold: float) -> Tensor:
 
 
 def _beaten(beats: Tensor, winners: Tensor) -> Tensor:
-    """Which boxes one of the `winners` beats. A product finds that faster than `any` does."""
-    return (winners[:, None].to(beats.dtype) @ beats)[:, 0].bool()
+    """Which boxes one of the `winners` beats. Unlike `any`, `sum` is vectorised."""
+    return (beats * winners[..., None].to(beats.dtype)).sum(1).bool()
 
 
 def _survivors(

@@ -14,10 +14,10 @@ from nevel.ops.declare import Indices, Tensor
 
 def pick(x: Tensor, axis: int, places: Indices) -> Tensor:
     """The slices of `x` at the vector `places` along `axis`, which is not negative."""
+    if x.is_cpu and not x.requires_grad:
+        return torch.from_numpy(x.numpy().take(places.numpy(), axis))
     before, size, after = _blocks(x, axis)
-    if before == after == 1:
-        picked = x.reshape(size).index_select(0, places)
-    elif after == 1:
+    if after == 1:
         picked = x.reshape(before, size).gather(1, places.expand(before, -1))
     else:
         picked = x.reshape(before * size, after).index_select(0, _rows(places, before, size))
@@ -31,6 +31,8 @@ def add_at(total: Tensor, axis: int, places: Indices, slices: Tensor) -> Tensor:
     if after == 1:
         lines = slices.reshape(before, count)
         total.view(before, size).scatter_add_(1, places.expand(before, -1), lines)
+    elif after >= 8 and before * after >= 2048:  # a slice repays being added on its own
+        total.view(before, size, after).index_add_(1, places, slices.reshape(before, count, after))
     else:
         rows = slices.reshape(before * count, after)
         total.view(before * size, after).index_add_(0, _rows(places, before, size), rows)
