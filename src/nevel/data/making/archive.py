@@ -6,10 +6,11 @@ import tarfile
 import time
 from pathlib import Path
 
+from nevel.data.creation import Listener
 from nevel.data.dataset import CsvDataset
 from nevel.data.errors import MissingDataError
 from nevel.data.loaders import names_file
-from nevel.data.making.pictures import Listener, protect
+from nevel.data.making.pictures import protect
 from nevel.data.making.tables import as_csv
 from nevel.data.notation import as_text
 from nevel.formats.atomic import atomic_write

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from nevel.base.logger import logger
+from nevel.data.creation import Listener
 from nevel.data.errors import DataError
 from nevel.data.making import pictures
 from nevel.data.making.framing import Frame
@@ -14,7 +15,7 @@ def make_classification_dataset(
     outdir: Path,
     frame: Frame,
     split: Split,
-    listener: pictures.Listener | None = None,
+    listener: Listener | None = None,
 ) -> None:
     """Write `<class>/<name>.png` and the CSV files. Labels count the folders, sorted by name."""
     found = pictures.find_images(source, outdir)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from nevel.base.logger import logger
+from nevel.data.creation import Listener
 from nevel.data.errors import DataError
 from nevel.data.making import boxes, pictures
 from nevel.data.making.framing import Frame, reframed
@@ -44,7 +45,7 @@ def make_detection_dataset(
     frame: Frame,
     detector: Detector,
     split: Split,
-    listener: pictures.Listener | None = None,
+    listener: Listener | None = None,
 ) -> None:
     """Write `data/<name>.png`, its `_label.csv` and `_region.csv`, and the CSV files."""
     grid = detector.grid(frame)

@@ -2,19 +2,17 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
 from nevel.base.logger import logger
+from nevel.data.creation import Listener
 from nevel.data.errors import DataError, MissingDataError
 from nevel.data.making.framing import Frame
 from nevel.media.images import FORMATS, ImageError, write_image
-
-Listener = Callable[[str, int, int], object]
-"""Takes a status text, the steps done, and the steps in all."""
 
 # A dataset reads a backslash as a slash, and UTF-8 has no place for undecodable bytes.
 _UNFIT_FOR_A_CELL = re.compile(r"[\\\ud800-\udfff]")
