@@ -107,6 +107,34 @@ def depthwise(rng):
     return convolution(rng, depthwise=True)
 
 
+def winograd(rng):
+    taps, last = pick(rng, [3, 3, 5]), rng.random() < 0.3
+    fan, maps = (pick(rng, [32, 33, 49, 64, 130]) for _ in range(2))
+    batch, *size = pick(rng, [(1, 6, 7), (3, 9, 14), (2, 38, 45)])
+    args = {"pad": some(rng, 0, taps, 2), "channel_last": last}
+    x = (batch, *size, fan) if last else (batch, fan, *size)
+    w = (maps, taps, taps, fan) if last else (maps, fan, taps, taps)
+    return (
+        lambda *x: F.leaky_relu(F.convolution(*x, **args), 1.0),
+        lambda *x: ref.convolution(*x, stride=(1, 1), dilation=(1, 1), group=1, **args),
+        [x, w, (maps,)],
+    )
+
+
+def attention(rng):
+    heads, length, width = pick(rng, [8, 9, 16]), pick(rng, SIZES[-5:]), pick(rng, SIZES[:9])
+
+    def with_(module):
+        def function(q, k, v):
+            scores = module.batch_matmul(q, k, transpose_a=False, transpose_b=True) * 0.5
+            weights = module.softmax(scores, axis=3)
+            return module.batch_matmul(weights, v, transpose_a=False, transpose_b=False)
+
+        return function
+
+    return with_(F), with_(ref), [(2, heads, length, width)] * 3
+
+
 def pooling(rng):
     kernel, last = some(rng, 1, 4, 2), rng.random() < 0.3
     size = [k + more for k, more in zip(kernel, some(rng, 0, 8, 2), strict=True)]
@@ -169,6 +197,7 @@ def movement(rng):
 
 
 FAMILIES = [affine, batch_matmul, convolution, depthwise, pooling, rows, columns, movement]
+FAMILIES += [winograd, attention]
 
 
 def check(family, seed):

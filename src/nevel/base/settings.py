@@ -24,6 +24,17 @@ tier = _tier()
 """The highest tier that may be used."""
 
 
+def _winograd() -> bool:
+    choice = os.environ.get("NEVEL_WINOGRAD") or "on"
+    if choice not in ("on", "off"):
+        raise ValueError(f"NEVEL_WINOGRAD is {choice!r}; set it to on or off.")
+    return choice == "on"
+
+
+winograd = _winograd()
+"""Whether plans may convolve by Winograd's method, which is faster and rounds more."""
+
+
 def kernel_cache() -> Path | None:
     """The folder for compiled kernels, or None if they are not to be kept."""
     if chosen := os.environ.get("NEVEL_KERNEL_CACHE"):

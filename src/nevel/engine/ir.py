@@ -166,6 +166,10 @@ class Step:
             and all(v.step.steady and v.step.backward == self.backward for v in self.inputs)
         )
         """Whether it depends on parameters alone, and so runs only when one of them has changed."""
+        own = [self.action.slot] if isinstance(self.action, Load) and self.steady else []
+        earlier = (value.step.sources for value in self.inputs if self.steady)
+        self.sources: frozenset[int] = frozenset(own).union(*earlier)
+        """The slots of those parameters."""
 
     @property
     def call(self) -> Call:

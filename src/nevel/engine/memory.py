@@ -48,9 +48,10 @@ def assign(
     lasting: set[Value] = set()
     for index, step in enumerate(steps):
         last_read.update((value, index) for value in step.outputs)
-        lasting.update(step.outputs if step.steady else ())
         for value in (each.base for each in step.inputs):
             until = index
+            if value.step.steady and not (step.steady and step.sources == value.step.sources):
+                lasting.add(value)  # it will be read again without being made again
             if isinstance(step.action, Store):  # deliveries are made when the pass has ended
                 until = len(steps) - 1 if step.backward else last_forward
                 lasting.update([value] if step.action.delivery is Delivery.LEND else ())

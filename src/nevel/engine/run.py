@@ -33,13 +33,9 @@ class Pass:
         self._outputs: list[tuple[int, Buffer, bool]] = []
         self._copies: list[tuple[int, Buffer, bool]] = []
         self._loans: list[tuple[int, np.ndarray]] = []
-        self._work: list[tuple[Work | Launch, frozenset[int] | None]] = []
-        sources: dict[Step, frozenset[int]] = {}
+        self._work: list[tuple[Step, Sequence[Work | Launch]]] = []
         for step in steps:
             action = step.action
-            if step.steady:
-                own = [len(self._loads)] if isinstance(action, Load) else []
-                sources[step] = frozenset(own).union(*(sources[v.step] for v in step.inputs))
             if isinstance(action, Load):
                 self._loads.append((action.slot, buffers[step.output], step.steady))
             elif isinstance(action, Store) and action.lends:
@@ -48,13 +44,15 @@ class Pass:
             elif isinstance(action, Store):
                 entry = action.slot, buffers[step.inputs[0].base], action.delivery is Delivery.ADD
                 (self._outputs if step in in_place else self._copies).append(entry)
-            else:
-                self._work += [(work, sources.get(step)) for work in _work(step, buffers, target)]
+            elif work := _work(step, buffers, target):
+                self._work.append((step, work))
         self._versions: list[int | None] = [None] * len(self._loads)
         self._spares: dict[Buffer, np.ndarray] = {}
         self._sequences: dict[tuple[int, ...] | None, list[Work]] = {}
         self._whole = False
         """Whether the last run ended, so that the results of all steady steps are there."""
+        self.observer: Callable[[Step, Work], None] | None = None
+        """If set, it is handed each step in turn, and must run it."""
 
     def run(self, storages: Sequence[Storage]) -> None:
         changed = self._load(storages)
@@ -100,7 +98,7 @@ class Pass:
             buffer.release()
 
     def _load(self, storages: Sequence[Storage]) -> tuple[int, ...]:
-        """Point at the inputs, and return the numbers of the steady ones that may have changed."""
+        """Point at the inputs, and return the slots of the steady ones that may have changed."""
         changed, versions = [], self._versions
         for number, (slot, buffer, steady) in enumerate(self._loads):
             storage = storages[slot]
@@ -112,7 +110,7 @@ class Pass:
                 buffer.point_at(array)
                 versions[number] = None if storage.leased else storage.version
                 if steady:
-                    changed.append(number)
+                    changed.append(slot)
         return tuple(changed)
 
     def _spare(self, buffer: Buffer) -> np.ndarray:
@@ -122,20 +120,31 @@ class Pass:
 
     def _sequence(self, changed: tuple[int, ...] | None) -> list[Work]:
         """The work to do when these inputs have changed; all of it for None."""
+        if self.observer is not None:
+            observe, due = self.observer, self._due(changed)
+            return [functools.partial(observe, step, *_joined(work)) for step, work in due]
         if (sequence := self._sequences.get(changed)) is None:
-            due = [
-                work
-                for work, sources in self._work
-                if sources is None or changed is None or not sources.isdisjoint(changed)
-            ]
-            sequence = []
-            for native, group in itertools.groupby(due, lambda work: isinstance(work, Launch)):
-                neighbours: list[Any] = list(group)
-                sequence += [program(neighbours)] if native else neighbours
             if len(self._sequences) >= 16:
                 self._sequences.clear()
+            sequence = _joined([each for _, work in self._due(changed) for each in work])
             self._sequences[changed] = sequence
         return sequence
+
+    def _due(self, changed: tuple[int, ...] | None) -> list[tuple[Step, Sequence[Work | Launch]]]:
+        return [
+            (step, work)
+            for step, work in self._work
+            if not step.steady or changed is None or not step.sources.isdisjoint(changed)
+        ]
+
+
+def _joined(work: Sequence[Work | Launch]) -> list[Work]:
+    """The same work, with neighbouring launches as one call."""
+    sequence = []
+    for native, group in itertools.groupby(work, lambda each: isinstance(each, Launch)):
+        neighbours: list[Any] = list(group)
+        sequence += [program(neighbours)] if native else neighbours
+    return sequence
 
 
 def _work(step: Step, buffers: dict[Value, Buffer], target: Target) -> Sequence[Work | Launch]:

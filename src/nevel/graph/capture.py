@@ -42,7 +42,7 @@ class Capture:
     ) -> None:
         """`clears` is backward's `clear_buffer`, or None for no backward. `exposed` is not lent."""
         self.random = [node for node in nodes if node.op.has_draw]
-        tracer = _Tracer(slots, self.random)
+        tracer = _Tracer(slots, self.random, nodes if clears is not None else ())
         for node in nodes:
             tracer.forward(node)
         freed = walk.freed_in_forward(nodes, roots, keep).values()
@@ -83,7 +83,7 @@ class BackwardCapture:
         freed: Sequence[Storage],
     ) -> None:
         self.plan: Plan | None = None
-        tracer = _Tracer(slots, [node for node in order if node.op.has_draw])
+        tracer = _Tracer(slots, [node for node in order if node.op.has_draw], order)
         if _gradients_are_plain(order):
             tracer.backward(order, root, {slots[storage] for storage in freed}, lends=False)
             self.plan = Plan(tracer.writer.steps, settings.tier, backward_repeats=False)
@@ -115,8 +115,12 @@ def _gradients_are_plain(order: Sequence[Function]) -> bool:
 class _Tracer:
     """Does what the interpreter does, on values in place of tensors."""
 
-    def __init__(self, slots: dict[Storage, int], random: Sequence[Function]) -> None:
+    def __init__(
+        self, slots: dict[Storage, int], random: Sequence[Function], trained: Sequence[Function]
+    ) -> None:
         self.writer, self.slots = Writer(), slots
+        self.learning = {v.data.storage for node in trained for v in node._inputs if v.need_grad}
+        """What is derived from these would not outlast the next update, so it is not kept."""
         self.draws = {node: len(slots) + i for i, node in enumerate(random)}
         self.current: dict[int, Value] = {}
         self.floats: set[int] = set()
@@ -218,7 +222,8 @@ class _Tracer:
         if self.writer.backward:
             (self.remembered if private else self.reloaded).add(slot)
         if not private:
-            return self._load(slot, (storage.size,), dtype, storage.steady)
+            steady = storage.steady and storage not in self.learning
+            return self._load(slot, (storage.size,), dtype, steady)
         value = self.current[slot]
         return value if value.dtype == dtype else self.writer.converted(value, dtype)
 

@@ -4,6 +4,9 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+LINE = 16
+"""Floats in a cache line."""
+
 
 class Axis(NamedTuple):
     size: int
@@ -74,3 +77,15 @@ def extent(axes: Sequence[Axis], operand: int, offset: int = 0) -> int:
     if offset + sum(reach for reach in reaches if reach < 0) < 0:
         raise IndexError(f"A kernel would reach before the start of operand {operand}: {axes}.")
     return offset + sum(reach for reach in reaches if reach > 0) + 1
+
+
+def slices(outer: Axes, inner: Axes, operand: int, size: int) -> int:
+    """Into how many equal parts the leading axes of `outer` cut an operand, one for each trip."""
+    parts = 1
+    for at, axis in enumerate(outer):
+        rest, stride = (*outer[at + 1 :], *inner), axis.strides[operand]
+        forwards = all(each.strides[operand] >= 0 for each in rest)
+        if parts * axis.size * stride != size or not forwards or extent(rest, operand) > stride:
+            break
+        parts *= axis.size
+    return parts

@@ -9,6 +9,7 @@ Plain Python numbers are known while generating, and `Int`s only when the kernel
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -101,6 +102,17 @@ class Pointer:
     def store(self, vector: Vector) -> None:
         self.code.store(vector.value, self.value, align=4)
 
+    def prefetch(self) -> None:
+        """Ask for the cache line. The address need not be valid."""
+        module, kind = self.code.module, ir.FunctionType(ir.VoidType(), [POINTER, *[INT32] * 3])
+        name = "llvm.prefetch.p0"
+        function = module.globals.get(name) or ir.Function(module, kind, name)
+        reading, second_level, data = INT32(0), INT32(2), INT32(1)
+        self.code.call(function, [self.value, reading, second_level, data])
+
+    def if_else(self, condition: Any, otherwise: Pointer) -> Pointer:
+        return Pointer(self.code, self.code.select(condition, self.value, otherwise.value))
+
     def as_int(self) -> Int:
         """For an argument that is a count, not an address."""
         return Int(self.code, self.code.ptrtoint(self.value, INT64))
@@ -148,6 +160,16 @@ class Builder:
         slot = self._entry.alloca(ir.ArrayType(FLOAT, size))
         slot.align, slot.type = 64, POINTER
         return Pointer(self.code, slot)
+
+    def zeros(self, size: int) -> Pointer:
+        """`size` zeros, to be read in place of what lies beyond an edge."""
+        zeros = self.scratch(size)
+        for position, width in self.vectors(size, self.lanes):
+            (zeros + position).store(self.constant(0, width))
+        return zeros
+
+    def all(self, *conditions: Any) -> Any:
+        return functools.reduce(self.code.and_, conditions)
 
     def register(self, initial: Vector) -> Register:
         return Register(self, initial)

@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from nevel.engine.native.builder import Builder, Index, Int, Pointer
     from nevel.engine.native.vector import Vector
 
+FAR = 2**16
+"""An operand of more floats than this is not expected to be in the cache."""
+
 
 class Kernel(abc.ABC):
     """A frozen description of a loop nest, cut into tasks that may run in any order.
@@ -34,6 +37,15 @@ class Kernel(abc.ABC):
     @abc.abstractmethod
     def extents(self) -> tuple[int, ...]:
         """For each operand, the number of floats that the code may touch."""
+
+    @property
+    def multiplications(self) -> int:
+        """Multiply-adds, for a kernel whose speed they bound."""
+        return 0
+
+    def slices(self, operand: int, size: int) -> int:
+        """The largest n for which each nth of the tasks touches only its own nth of the operand."""
+        return 1
 
     @abc.abstractmethod
     def emit(self, b: Builder, task: Int, *operands: Pointer) -> None:
@@ -66,6 +78,11 @@ class Finish:
             (output + offset + column).store(*self.formula(result, *others))
 
         return store
+
+    def streamed(self, output: Pointer, operands: Sequence[Pointer], size: int) -> list[Pointer]:
+        """An output of `size` floats and the operands like it, if they are worth prefetching."""
+        alike = (each for each, period in zip(operands, self.periods, strict=True) if period >= size)
+        return [output, *alike] if size > FAR else []
 
     def __str__(self) -> str:
         return "" if self.formula == IDENTITY else f" then {self.formula}"

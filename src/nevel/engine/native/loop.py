@@ -10,14 +10,17 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from nevel.engine.formula import IDENTITY, Formula
-from nevel.engine.native.axes import Axes, Axis, blocks, count, extent
+from nevel.engine.native.axes import Axes, Axis, blocks, count, extent, split
 from nevel.engine.native.kernel import Finishing
 
 if TYPE_CHECKING:
-    from nevel.engine.native.builder import Builder, Int, Pointer
+    from nevel.engine.native.builder import Builder, Index, Int, Pointer
+    from nevel.engine.native.vector import Vector
 
 _TASK = 8192  # elements read in one task, about
-_ROW_BLOCK = 2048
+_ROW_BLOCK, _SUMMED_BLOCK = 2048, 256
+_LONG_SUM = 32
+_STREAMS = 8  # rows that are read side by side; the hardware prefetches only so many
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Loop(Finishing):
     def _nest(self) -> tuple[Axes, Axis, int, int]:
         """The outer axes, the axis of the rows, and the rows and columns of one task."""
         *outer, rows = self.axes[:-1] or (Axis(1, (0,) * len(self.offsets)),)
-        columns = min(self.row, _ROW_BLOCK if count(self.summed) < 32 else 128)
+        columns = min(self.row, _ROW_BLOCK if count(self.summed) < _LONG_SUM else _SUMMED_BLOCK)
         most = max(_TASK // (columns * max(count(self.summed), 1)), 1)
         return tuple(outer), rows, blocks(rows.size, blocks(rows.size, most)), columns
 
@@ -79,14 +82,32 @@ class Loop(Finishing):
         for row in b.loop((down * height + height).at_most(rows.size), down * height):
             *offsets, written = (o + row * s for o, s in zip(start, rows.strides, strict=True))
             store = self.finish.at(b, output, others, written)
-            for column, size in b.vectors(self.row, width, across * block, block):
-                here = [p + o + column * s for p, o, s in zip(inputs, offsets, steps, strict=True)]
-                total = b.register(b.constant(0, size))
-                for pointers in b.nest(self.summed, here, unroll=5):
-                    loaded = (p.load(size, step) for p, step in zip(pointers, steps, strict=True))
-                    (term,) = self.formula(*loaded)
-                    total.value = total.value + term if self.summed else term
-                store(column, total.value)
+            sources = [p + offset for p, offset in zip(inputs, offsets, strict=True)]
+            columns = functools.partial(b.vectors, self.row, width, across * block, block)
+            if count(self.summed) < _LONG_SUM or block <= width:
+                for column, size in columns():
+                    store(column, self._terms(b, sources, self.summed, column, size))
+                continue
+            passes, inner = split(self.summed, _STREAMS)
+            totals = b.zeros(block) + across * -block
+            for pointers in b.nest(passes, sources):
+                for column, size in columns():
+                    more = self._terms(b, pointers, inner, column, size)
+                    (totals + column).store((totals + column).load(size) + more)
+            for column, size in columns():
+                store(column, (totals + column).load(size))
+
+    def _terms(
+        self, b: Builder, sources: list[Pointer], summed: Axes, column: Index, size: int
+    ) -> Vector:
+        """The formula at `column`, added up over `summed`."""
+        steps = self.axes[-1].strides[: len(sources)]
+        total = b.register(b.constant(0, size))
+        here = [source + column * step for source, step in zip(sources, steps, strict=True)]
+        for pointers in b.nest(summed, here):
+            (term,) = self.formula(*(p.load(size, s) for p, s in zip(pointers, steps, strict=True)))
+            total.value = total.value + term if self.summed else term
+        return total.value
 
     def __str__(self) -> str:
         if self.summed:

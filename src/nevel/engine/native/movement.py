@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from nevel.engine.formula import IDENTITY
-from nevel.engine.native.axes import Axes, Axis, blocks, count, extent, merged, strides_of
+from nevel.engine.native.axes import LINE, Axes, Axis, blocks, count, extent, merged, strides_of
 from nevel.engine.native.kernel import Kernel
 from nevel.engine.native.loop import Loop
 
@@ -22,7 +22,7 @@ _SQUARE, _BLOCK = 8, 64
 
 def copy_kernel(axes: Iterable[Axis], offsets: tuple[int, int] = (0, 0)) -> Kernel:
     """The kernel that copies along `axes`, whose strides are a source's and the output's."""
-    ordered = merged(sorted(axes, key=lambda axis: -axis.strides[OUT]))
+    ordered = merged(sorted(axes, key=lambda axis: -abs(axis.strides[OUT])))
     if not ordered or ordered[-1].strides[OUT] != 1:
         ordered += (Axis(1, (0, 1)),)
     *outer, written = ordered
@@ -30,6 +30,8 @@ def copy_kernel(axes: Iterable[Axis], offsets: tuple[int, int] = (0, 0)) -> Kern
         outer = list(merged(sorted(outer, key=lambda axis: -abs(axis.strides[SOURCE]))))
         if outer and outer[-1].strides[SOURCE] == 1:
             return Swap(tuple(outer[:-1]), outer[-1], written, offsets)
+    elif written.size >= LINE:  # whole lines are written wherever they go, so read in order
+        outer = list(merged(sorted(outer, key=lambda axis: -abs(axis.strides[SOURCE]))))
     return Loop(IDENTITY, (*outer, written), (), offsets)
 
 
@@ -64,12 +66,22 @@ class Swap(Kernel):
         start = b.offsets(number, self.outer, self.offsets)
         source, out = operands[SOURCE] + start[SOURCE], operands[OUT] + start[OUT]
         source_step, out_step = self.written.strides[SOURCE], self.read.strides[OUT]
-        for column, width in b.vectors(self.read.size, _SQUARE, along * _BLOCK, _BLOCK):
-            for row, height in b.vectors(self.written.size, _SQUARE, down * _BLOCK, _BLOCK):
+        for column, width in _squares(b, self.read.size, along):
+            for row, height in _squares(b, self.written.size, down):
                 corner = source + row * source_step + column
                 square = [(corner + i * source_step).load(width) for i in range(height)]
                 for i, vector in enumerate(_transposed(square)):
                     (out + (column + i) * out_step + row).store(vector)
+
+
+def _squares(b: Builder, size: int, block: Int) -> Iterator[tuple[Int, int]]:
+    """Positions and sides along one block. The last square steps back, to be whole like the rest.
+
+    Two tasks may then write one element, but both write the same number.
+    """
+    side, start = min(size, _SQUARE), block * _BLOCK
+    for position in b.loop((start + _BLOCK).at_most(size), start, _SQUARE):
+        yield position.at_most(size - side), side
 
 
 def _transposed(rows: list[Vector]) -> list[Vector]:

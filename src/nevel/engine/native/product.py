@@ -3,53 +3,30 @@
 A tile of the output lives in registers while the depth is walked. The left operand is read one
 number at a time, and so may have any strides: a convolution's windows are never copied out.
 The right operand is read in panels, as wide as the tile, whose rows are contiguous.
+
+A task makes one block of the output, a strip of tiles at a time. The strip's part of the left
+operand stays in the first-level cache, and the block's panels in the second. A great depth is
+walked in several passes, between which the block's sums wait on the stack.
 """
 
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from nevel.engine.native.axes import Axes, Axis, blocks, count, extent, split
-from nevel.engine.native.kernel import Finishing
-from nevel.engine.native.target import Target
+from nevel.engine.native.axes import LINE, Axes, Axis, blocks, count, extent, slices, split
+from nevel.engine.native.kernel import FAR, Finishing
+from nevel.engine.native.tiling import Tile, best_block
 
 if TYPE_CHECKING:
-    from nevel.engine.native.builder import Builder, Int, Pointer
+    from nevel.engine.native.builder import Builder, Index, Int, Pointer
 
 LEFT, RIGHT, OUT = range(3)
 
-_DEPTH_PER_PASS = 256  # so that a panel stays in the first-level cache
-_BLOCK = 96, 128  # rows and columns of a task at most; the block lives on the stack
-_ENOUGH_TASKS = 16
-
-
-class Tile(NamedTuple):
-    rows: int
-    vectors: int
-    lanes: int
-
-    @property
-    def columns(self) -> int:
-        return self.vectors * self.lanes
-
-
-def best_tile(rows: int, columns: int, target: Target) -> Tile:
-    """The tile that covers the output in the fewest cycles, given two FMA units."""
-
-    def cycles(tile: Tile) -> float:
-        products, loads = tile.rows * tile.vectors, tile.rows + tile.vectors
-        each = max(products / 2, loads / 2, 5) + loads / 8
-        return each * blocks(rows, tile.rows) * blocks(columns, tile.columns)
-
-    tiles = [
-        Tile(height, vectors, target.lanes)
-        for height in range(1, 9)
-        for vectors in range(1, 9)
-        if height * vectors + (vectors + 2 if height > 1 else 2) <= target.registers
-    ]
-    return min(tiles, key=cycles)
+_DEPTH_PER_PASS = 512
+_GATHERED_DEPTH = 256
 
 
 @dataclass(frozen=True)
@@ -65,24 +42,34 @@ class Product(Finishing):
     offsets: tuple[int, int, int]
     tile: Tile
 
+    @property
+    def even(self) -> bool:
+        """Whether each tile's rows are equally spaced. The last tile then overlaps its neighbour."""
+        if len(self.rows) == 1:
+            return self.rows[0].size >= self.tile.rows
+        return bool(self.rows) and self.rows[-1].size % self.tile.rows == 0
+
+    @property
+    def gathers(self) -> bool:
+        """Whether the left operand lies across the depth, and is worth copying into tiles first."""
+        across = self.even and self.rows[-1].strides[LEFT] == 1
+        spread = bool(self.depth) and self.depth[-1].strides[LEFT] > LINE
+        reused = self.columns > 2 * self.tile.columns
+        return across and spread and reused and count(self.walk(_GATHERED_DEPTH)[1]) <= 1024
+
+    def walk(self, wanted: int) -> tuple[Axes, Axes]:
+        return ((), self.depth) if count(self.depth) < 2 * wanted else split(self.depth, wanted)
+
+    @functools.cached_property
+    def passes(self) -> tuple[Axes, Axes]:
+        """The depth as a nest of passes, and the nest within each."""
+        return self.walk(_GATHERED_DEPTH if self.gathers else _DEPTH_PER_PASS)
+
     @functools.cached_property
     def block(self) -> tuple[int, int]:
         """The tiles and the panels of one task."""
-        tile = self.tile
-        totals = blocks(count(self.rows), tile.rows), blocks(self.columns, tile.columns)
-        parts = [
-            blocks(totals[0], _BLOCK[0] // tile.rows),
-            blocks(totals[1], _BLOCK[1] // tile.columns),
-        ]
-        while count(self.batch) * parts[0] * parts[1] < _ENOUGH_TASKS:
-            tiles, panels = blocks(totals[0], parts[0]), blocks(totals[1], parts[1])
-            if panels > 1 and (panels * tile.columns > tiles * tile.rows // 2 or tiles <= 4):
-                parts[1] *= 2
-            elif tiles > 4:
-                parts[0] *= 2
-            else:
-                break
-        return blocks(totals[0], parts[0]), blocks(totals[1], parts[1])
+        sizes = count(self.batch), count(self.rows), count(self.passes[1]), self.columns
+        return best_block(self.tile, *sizes)
 
     @property
     def grid(self) -> tuple[int, int]:
@@ -102,88 +89,190 @@ class Product(Finishing):
 
     @property
     def cost(self) -> int:
-        vectors = count(self.batch) * (count(self.rows) + 1) * blocks(self.columns, 8)
+        vectors = count(self.batch) * (count(self.rows) + 3) * blocks(self.columns, 8)
         return vectors * (count(self.depth) // 2 + self.finish.formula.cost)
 
     @property
-    def extents(self) -> tuple[int, ...]:
+    def multiplications(self) -> int:
+        return count((*self.batch, *self.rows, *self.depth)) * self.columns
+
+    @functools.cached_property
+    def _within_batch(self) -> tuple[Axes, Axes, Axes]:
+        """The walk over each operand, for one matrix."""
         panels = Axis(blocks(self.columns, self.tile.columns), (0, self.panel_stride, 0))
-        lanes = Axis(self.tile.columns, (0, 1, 0))
-        outer, columns = (*self.batch, *self.rows), Axis(self.columns, (0, 0, 1))
-        return (
-            extent((*outer, *self.depth), LEFT, self.offsets[LEFT]),
-            extent((*outer, *self.depth, panels, lanes), RIGHT, self.offsets[RIGHT]),
-            extent((*outer, columns), OUT, self.offsets[OUT]),
-            *self.finish.periods,
-        )
+        lanes, columns = Axis(self.tile.columns, (0, 1, 0)), Axis(self.columns, (0, 0, 1))
+        return (*self.rows, *self.depth), (*self.depth, panels, lanes), (*self.rows, columns)
+
+    @property
+    def extents(self) -> tuple[int, ...]:
+        walks = enumerate(self._within_batch)
+        own = (extent((*self.batch, *walk), i, self.offsets[i]) for i, walk in walks)
+        return *own, *self.finish.periods
+
+    def slices(self, operand: int, size: int) -> int:
+        if operand > OUT or self.offsets[operand]:
+            return 1
+        return slices(self.batch, self._within_batch[operand], operand, size)
 
     def emit(self, b: Builder, task: Int, *operands: Pointer) -> None:
-        left, right, out, *others = operands
-        tile, rows, (tiles, panels) = self.tile, count(self.rows), self.block
-        height, width = tiles * tile.rows, panels * tile.columns
-        # Neighbouring tasks share their part of the larger operand.
-        if rows >= self.columns:
-            batch, down, across = b.digits(task, (count(self.batch), *self.grid))
-        else:
-            batch, across, down = b.digits(task, (count(self.batch), *self.grid[::-1]))
-        start = b.offsets(batch, self.batch, self.offsets)
-        first_row, first_panel = down * height, across * panels
-        own_rows = (rows - first_row).at_most(height)
-        own_panels = (blocks(self.columns, tile.columns) - first_panel).at_most(panels)
-
-        sums = b.scratch(height * width)
-        passes, depth = split(self.depth, _DEPTH_PER_PASS)
-        for position in b.loop(height * width if passes else 0, step=tile.lanes):
-            (sums + position).store(b.constant(0, tile.lanes))
-        for lefts, rights in b.nest(passes, (left + start[LEFT], right + start[RIGHT])):
-            for panel in b.loop(own_panels):
-                for row in b.loop(own_rows, step=tile.rows):
-                    # Past the last row, a tile repeats it; those sums are never stored.
-                    numbers = [(first_row + row + i).at_most(rows - 1) for i in range(tile.rows)]
-                    self._emit_tile(
-                        b,
-                        [lefts + b.offsets(n, self.rows, (0, 0, 0))[LEFT] for n in numbers],
-                        rights + (first_panel + panel) * self.panel_stride,
-                        [sums + (row + i) * width + panel * tile.columns for i in range(tile.rows)],
-                        depth,
-                        resume=bool(passes),
-                    )
-
-        first_column = first_panel * tile.columns
-        for row in b.loop(own_rows):
-            store = self.finish.at(
-                b, out, others, b.offsets(first_row + row, self.rows, start)[OUT]
-            )
-            for column, size in b.vectors(self.columns, tile.columns, first_column, width):
-                store(column, (sums + row * width + (column - first_column)).load(size))
-
-    def _emit_tile(
-        self,
-        b: Builder,
-        lefts: list[Pointer],
-        right: Pointer,
-        sums: list[Pointer],
-        depth: Axes,
-        resume: bool,
-    ) -> None:
-        lanes = self.tile.lanes
-        columns = range(0, self.tile.columns, lanes)
-        tile = [
-            [b.register((row + c).load(lanes) if resume else b.constant(0, lanes)) for c in columns]
-            for row in sums
-        ]
-        spread = [Axis(size, (s[RIGHT], *[s[LEFT]] * len(lefts))) for size, s in depth]
-        for panel, *numbers in b.nest(spread, (right, *lefts), unroll=4):
-            vectors = [(panel + column).load(lanes) for column in columns]
-            for number, registers in zip(numbers, tile, strict=True):
-                factor = number.load(lanes, stride=0)
-                for vector, register in zip(vectors, registers, strict=True):
-                    register.value = vector.multiply_add(factor, register.value)
-        for row, registers in zip(sums, tile, strict=True):
-            for column, register in zip(columns, registers, strict=True):
-                (row + column).store(register.value)
+        _Task(self, b, task, operands).emit()
 
     def __str__(self) -> str:
         sizes = f"{count(self.rows)}x{count(self.depth)}x{self.columns}"
         batch = f"{count(self.batch)} of " if self.batch else ""
         return f"product {batch}{sizes} in {self.tile.rows}x{self.tile.columns}{self.finish}"
+
+
+class _Task:
+    """Generates the code of one block."""
+
+    def __init__(self, k: Product, b: Builder, task: Int, operands: Sequence[Pointer]) -> None:
+        self.k, self.b, self.tile, self.rows = k, b, k.tile, count(k.rows)
+        self.left, self.right, self.out, *self.others = operands
+        self.tiles, self.panels = k.block
+        self.height, self.width = self.tiles * k.tile.rows, self.panels * k.tile.columns
+        # Neighbouring tasks share their part of the larger operand.
+        if self.rows >= k.columns:
+            self.batch, down, across = b.digits(task, (count(k.batch), *k.grid))
+        else:
+            self.batch, across, down = b.digits(task, (count(k.batch), *k.grid[::-1]))
+        self.start = b.offsets(self.batch, k.batch, k.offsets)
+        self.first_row, self.first_panel = down * self.height, across * self.panels
+        self.own_rows = (self.rows - self.first_row).at_most(self.height)
+        self.all_panels = blocks(k.columns, k.tile.columns)
+        self.own_panels = (self.all_panels - self.first_panel).at_most(self.panels)
+
+    def emit(self) -> None:
+        k, b, tile = self.k, self.b, self.tile
+        passes, depth = k.passes
+        pitch = self.width + LINE
+        sums = b.scratch((self.height if passes else tile.rows) * pitch)
+        for number in b.loop(count(passes)):
+            start = b.offsets(number, passes, self.start)
+            left = self.left + start[LEFT]
+            right = self.right + start[RIGHT] + self.first_panel * k.panel_stride
+            gathered = self._gather(left, depth) if k.gathers else None
+            following = self._following(number, right)
+            for row in b.loop(self.own_rows, step=tile.rows):
+                top, offsets = self._strip(row)
+                if gathered is None:
+                    lefts, walk = [left + each[LEFT] for each in offsets], depth
+                else:
+                    lefts, walk = self._gathered_strip(gathered, row, depth)
+                strip = sums + row * pitch if passes else sums
+                for panel in b.loop(self.own_panels):
+                    column, shift = panel * tile.columns, panel * k.panel_stride
+                    self._fetch_output(offsets, self.first_panel * tile.columns + column)
+                    self._multiply(
+                        lefts,
+                        right + shift,
+                        following and following + shift + row // tile.rows * self._share,
+                        [strip + i * pitch + column for i in range(tile.rows)],
+                        walk,
+                        resume=number > 0 if passes else None,
+                    )
+                with b.when(number > count(passes) - 2):
+                    self._finish(self.first_row + row, top, strip, pitch)
+
+    def _strip(self, row: Int) -> tuple[Int, list[list[Index]]]:
+        """The first row of a strip of tiles, and where each of its rows is in the operands."""
+        k, top, origin = self.k, self.first_row + row, (0, 0, self.start[OUT])
+        if k.even:
+            top = top.at_most(self.rows - self.tile.rows)
+            first, steps = self.b.offsets(top, k.rows, origin), k.rows[-1].strides
+            pairs = list(zip(first, steps, strict=True))
+            return top, [[at + i * step for at, step in pairs] for i in range(self.tile.rows)]
+        # Past the last row, a tile repeats it; those sums are never stored.
+        numbers = ((top + i).at_most(self.rows - 1) for i in range(self.tile.rows))
+        return top, [self.b.offsets(number, k.rows, origin) for number in numbers]
+
+    def _gather(self, left: Pointer, depth: Axes) -> Pointer:
+        """Copy the block's part of the left operand so that each tile's part is contiguous."""
+        b, rows, trips = self.b, self.tile.rows, count(depth)
+        gathered = b.scratch(self.height * (trips + LINE))
+        for trip in b.loop(trips):
+            source = left + b.offsets(trip, depth, (0, 0, 0))[LEFT]
+            for row in b.loop(self.own_rows, step=rows):
+                top = (self.first_row + row).at_most(self.rows - rows)
+                piece = source + b.offsets(top, self.k.rows, (0, 0, 0))[LEFT]
+                (gathered + row * (trips + LINE) + trip * rows).store(piece.load(rows))
+        return gathered
+
+    def _gathered_strip(self, gathered: Pointer, row: Int, depth: Axes) -> tuple[list[Pointer], Axes]:
+        rows, first = self.tile.rows, gathered + row * (count(depth) + LINE)
+        walk = tuple(
+            Axis(axis.size, (count(depth[i + 1 :]) * rows, *axis.strides[1:]))
+            for i, axis in enumerate(depth)
+        )
+        return [first + i for i in range(rows)], walk
+
+    @property
+    def _share(self) -> int:
+        """The floats of a panel of the next block that each strip fetches."""
+        return blocks(count(self.k.passes[1]) * self.tile.columns, self.tiles)
+
+    def _following(self, number: Int, right: Pointer) -> Pointer | None:
+        """Where the panels begin that this thread will probably need next, if they are far away."""
+        k, (passes, depth) = self.k, self.k.passes
+        packed = bool(depth) and depth[-1].strides[RIGHT] == self.tile.columns
+        if not packed or self.tiles == 1 or k.extents[RIGHT] < FAR:
+            return None
+        beside = self.first_panel + self.panels
+        next_matrix = self.right + self.b.offsets(self.batch + 1, k.batch, k.offsets)[RIGHT]
+        next_block = self.right + self.start[RIGHT] + beside * k.panel_stride
+        next_pass = right + count(depth) * self.tile.columns
+        next_task = next_block.if_else(beside < self.all_panels, next_matrix)
+        return next_pass.if_else(number < count(passes) - 1, next_task)
+
+    def _fetch_output(self, offsets: list[list[Index]], column: Int) -> None:
+        """Ask for the lines that finishing will touch, to have them by the time the sums are."""
+        for operand in self.k.finish.streamed(self.out, self.others, self.k.extents[OUT]):
+            for each in () if self.k.passes[0] else offsets:
+                for line in range(0, self.tile.columns, LINE):
+                    (operand + column + each[OUT] + line).prefetch()
+
+    def _multiply(
+        self,
+        lefts: list[Pointer],
+        right: Pointer,
+        ahead: Pointer | None,
+        sums: list[Pointer],
+        depth: Axes,
+        resume: object,
+    ) -> None:
+        """One tile's sums over `depth`, added to those in `sums` if the condition `resume` holds."""
+        b, lanes, width = self.b, self.tile.lanes, self.tile.columns
+        places = [row + column for row in sums for column in range(0, width, lanes)]
+        tile = [b.register(b.constant(0, lanes)) for _ in places]
+        if resume is not None:
+            with b.when(resume):
+                for register, place in zip(tile, places, strict=True):
+                    register.value = place.load(lanes)
+        pace = blocks(width, self.tiles)  # floats fetched for each step of the depth
+        spread = [
+            Axis(size, (count(depth[i + 1 :]) * pace, s[RIGHT], *[s[LEFT]] * len(lefts)))
+            for i, (size, s) in enumerate(depth)
+        ]
+        unroll = 4 if len(tile) <= 12 else 2
+        steps = b.nest(spread, (ahead or right, right, *lefts), unroll)
+        for step, (fetched, panel, *numbers) in enumerate(steps):
+            if ahead and step % unroll == 0:
+                for line in range(0, pace * unroll, LINE):
+                    (fetched + line).prefetch()
+            vectors = [(panel + column).load(lanes) for column in range(0, width, lanes)]
+            registers = iter(tile)
+            for number in numbers:
+                factor = number.load(lanes, stride=0)
+                for vector, register in zip(vectors, registers, strict=False):
+                    register.value = vector.multiply_add(factor, register.value)
+        for register, place in zip(tile, places, strict=True):
+            place.store(register.value)
+
+    def _finish(self, first: Int, top: Int, strip: Pointer, pitch: int) -> None:
+        """Store a strip that starts at row `top`, from row `first` on."""
+        k, b, left_edge = self.k, self.b, self.first_panel * self.tile.columns
+        for row in b.loop((first + self.tile.rows).at_most(self.rows), first):
+            store = k.finish.at(b, self.out, self.others, b.offsets(row, k.rows, self.start)[OUT])
+            sums = strip + ((row - top) * pitch - left_edge)
+            for column, size in b.vectors(k.columns, self.tile.columns, left_edge, self.width):
+                store(column, (sums + column).load(size))

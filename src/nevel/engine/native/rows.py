@@ -42,7 +42,8 @@ class Rows(Kernel):
 
     @property
     def _height(self) -> int:
-        return max(_TASK // self.columns, 1)
+        most = max(_TASK // self.columns, 1)
+        return next((n for n in range(most, most // 2, -1) if self.rows % n == 0), most)
 
     @property
     def tasks(self) -> int:
@@ -59,6 +60,11 @@ class Rows(Kernel):
             *(last_row * down + last_column * across + 1 for down, across in self.strides),
             *(self.rows * self.columns ** self.varies[result] for result in self.formula.results),
         )
+
+    def slices(self, operand: int, size: int) -> int:
+        extent = self.extents[operand]
+        repeated = operand < self.formula.arity and not self.strides[operand][0]
+        return 1 if repeated or extent != size or self.rows % self._height else self.tasks
 
     def emit(self, b: Builder, task: Int, *operands: Pointer) -> None:
         inputs, outputs = operands[: self.formula.arity], operands[self.formula.arity :]

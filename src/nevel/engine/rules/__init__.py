@@ -3,17 +3,21 @@
 from nevel.engine.rewrite import Rules
 from nevel.engine.rules import (
     convolution,
+    depthwise,
     elementwise,
     fusion,
     layout,
     linear,
     lowering,
     normalization,
+    pipelining,
     pooling,
     reduction,
+    winograd,
 )
 
-_FAMILIES = convolution, elementwise, layout, linear, normalization, pooling, reduction
+_CONVOLUTIONS = winograd, depthwise, convolution  # the general rules come last
+_FAMILIES = *_CONVOLUTIONS, elementwise, layout, linear, normalization, pooling, reduction
 
-NATIVE = (Rules(*(family.rules for family in _FAMILIES)), fusion.rules, lowering.rules)
+NATIVE = (Rules(*(family.rules for family in _FAMILIES)), fusion.rules, lowering.rules, pipelining.rules)
 """The passes, in order."""

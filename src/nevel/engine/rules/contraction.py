@@ -12,7 +12,8 @@ from nevel.engine.native.axes import Axes, Axis, blocks, count, merged, split, s
 from nevel.engine.native.kernel import Kernel
 from nevel.engine.native.loop import Loop
 from nevel.engine.native.movement import copy_kernel
-from nevel.engine.native.product import LEFT, OUT, RIGHT, Product, best_tile
+from nevel.engine.native.product import LEFT, OUT, RIGHT, Product
+from nevel.engine.native.tiling import best_tile
 from nevel.engine.rewrite import Writer
 from nevel.engine.rules.primitives import apart, native, sum_loop, total_of_parts
 

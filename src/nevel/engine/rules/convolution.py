@@ -2,30 +2,18 @@
 
 import itertools
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from nevel.array import Shape
 from nevel.engine.ir import Step, Value
 from nevel.engine.native.axes import Axis, blocks, strides_of
 from nevel.engine.rewrite import Writer
 from nevel.engine.rules.contraction import Contraction, contract
-from nevel.engine.rules.images import Layout, padded
+from nevel.engine.rules.geometry import Dimension, Geometry
+from nevel.engine.rules.images import padded
 from nevel.engine.rules.matching import OpRules
-from nevel.engine.rules.primitives import each, summed, transposed
+from nevel.engine.rules.primitives import summed, transposed
 
 rules = OpRules()
-
-_FEW_CHANNELS = 8  # below this, an input is read as it lies rather than made channels-last
-
-
-class Dimension(NamedTuple):
-    size: int
-    outputs: int
-    kernel: int
-    pad: int
-    stride: int
-    dilation: int
 
 
 class Phase(NamedTuple):
@@ -38,49 +26,6 @@ class Phase(NamedTuple):
     """That the first tap links to the first position."""
     output_step: int
     """From one tap to the next."""
-
-
-@dataclass(frozen=True)
-class Geometry:
-    layout: Layout
-    batch: int
-    groups: int
-    inputs: int
-    """Channels in each group, as are `maps`."""
-    maps: int
-    dimensions: list[Dimension]
-
-    @classmethod
-    def of(cls, step: Step) -> "Geometry":
-        call = step.call
-        args, weight = call.args, call.shape_of("weight")
-        layout = Layout(len(args["pad"]), args.get("channel_last", False))
-        batch, *sizes, channels = layout.shape(call.shape_of("x"))
-        _, *outputs, maps = layout.shape(call.output_shapes[0])
-        kernel = weight[1:-1] if layout.channel_last else weight[-layout.dimensions :]
-        groups = args.get("group", channels)
-        rows = zip(
-            sizes, outputs, kernel, args["pad"], args["stride"], args["dilation"], strict=True
-        )
-        dimensions = [Dimension(*row) for row in rows]
-        return cls(layout, batch, groups, channels // groups, maps // groups, dimensions)
-
-    def shape(self, field: str, first: int, last: int) -> Shape:
-        return (first, *(getattr(dimension, field) for dimension in self.dimensions), last)
-
-    @property
-    def weight_strides(self) -> tuple[int, ...]:
-        """Along maps, each dimension of the kernel, and inputs."""
-        maps, *kernel, inputs = shape = self.shape("kernel", self.groups * self.maps, self.inputs)
-        if self.layout.channel_last:
-            return strides_of(shape)
-        per_map, per_input, *per_tap = strides_of((maps, inputs, *kernel))
-        return per_map, *per_tap, per_input
-
-    def windows(self, w: Writer, x: Value) -> tuple[Value, tuple[int, ...]]:
-        pads = [(dimension.pad, dimension.pad) for dimension in self.dimensions]
-        few = self.groups == 1 and self.inputs < _FEW_CHANNELS
-        return padded(w, self.layout.enter(w, x), pads, any_order=few)
 
 
 @rules.op("Convolution", "DepthwiseConvolution")
@@ -99,9 +44,7 @@ def _(w: Writer, step: Step, x: Value, weight: Value, bias: Value | None) -> Val
     axes.append(Axis(g.groups, (x_channel * g.inputs, w_map * g.maps, g.maps)))
     axes.append(Axis(g.inputs, (x_channel, w_input, 0)))
     y = contract(w, x, weight, shape, [Contraction(tuple(axes), Axis(g.maps, (0, w_map, 1)))])
-    if y is not None and bias is not None:
-        y = each(w, lambda y, b: y + b, y, w.reshape(bias, (1,) * (y.ndim - 1) + shape[-1:]))
-    return y and g.layout.leave(w, y)
+    return y and g.result(w, y, bias)
 
 
 @rules.op("Convolution.dweight", "DepthwiseConvolution.dweight")

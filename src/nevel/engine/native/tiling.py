@@ -1,0 +1,58 @@
+"""How a matrix product is cut up: into tiles for the registers, and blocks for the cache."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from nevel.engine.native.axes import blocks
+from nevel.engine.native.target import Target
+
+_MOST_ROWS, _MOST_COLUMNS = 96, 256  # of a block, whose sums may have to live on the stack
+_ENOUGH_TASKS = 16
+
+
+class Tile(NamedTuple):
+    rows: int
+    vectors: int
+    lanes: int
+    cached: int
+    """Floats of the right operand that one task may keep in the second-level cache."""
+
+    @property
+    def columns(self) -> int:
+        return self.vectors * self.lanes
+
+
+def best_tile(rows: int, columns: int, target: Target) -> Tile:
+    """The tile that covers the output in the fewest cycles, given two FMA units."""
+
+    def cycles(tile: Tile) -> float:
+        products, loads = tile.rows * tile.vectors, tile.rows + tile.vectors
+        each = max(products / 2, loads / 2, 5) + loads / 8 + tile.vectors / 2
+        return each * blocks(rows, tile.rows) * blocks(columns, tile.columns)
+
+    # The cache also holds the next block, as it is fetched, and the other operands pass through.
+    cached = target.cache // 4 // 4
+    tiles = [
+        Tile(height, vectors, target.lanes, cached)
+        for height in range(1, 9)
+        for vectors in range(1, 9)
+        if height * vectors + (vectors + 2 if height > 1 else 2) <= target.registers
+    ]
+    return min(tiles, key=cycles)
+
+
+def best_block(tile: Tile, batch: int, rows: int, depth: int, columns: int) -> tuple[int, int]:
+    """The tiles down and the panels across of one task. `depth` is that of one pass."""
+    widest = max(min(tile.cached // max(depth, 1), _MOST_COLUMNS) // tile.columns, 1)
+    totals = blocks(rows, tile.rows), blocks(columns, tile.columns)
+    down, across = blocks(totals[0], _MOST_ROWS // tile.rows), blocks(totals[1], widest)
+    while batch * down * across < _ENOUGH_TASKS:
+        tiles, panels = blocks(totals[0], down), blocks(totals[1], across)
+        if panels > 1 and (panels * tile.columns > tiles * tile.rows or tiles <= 4):
+            across *= 2
+        elif tiles > 4:
+            down *= 2
+        else:
+            break
+    return blocks(totals[0], down), blocks(totals[1], across)

@@ -1,0 +1,68 @@
+"""Joins a kernel to the one that feeds it, where both work through that value slice by slice.
+
+So Winograd's three stages become one kernel, and so do attention's two products and its softmax.
+"""
+
+import math
+
+from nevel.engine.ir import Native, Step, Use, Value
+from nevel.engine.native.pipeline import Pipeline, Stage
+from nevel.engine.rewrite import Rules, Writer
+
+rules = Rules()
+
+ENOUGH_PARTS = 16
+"""Fewer would leave threads idle."""
+
+MOST_PRIVATE = 2**18
+"""Floats that one task may hold on its stack."""
+
+_SMALLEST = 2**15  # a value of fewer floats stays in the cache anyway
+
+
+def _lone_use(step: Step) -> Use | None:
+    lone = isinstance(step.action, Native) and len(step.action.uses) == len(step.outputs) == 1
+    return step.action.uses[0] if lone else None  # type: ignore[attr-defined]
+
+
+@rules.on("Native")
+def _(w: Writer, step: Step) -> Value | None:
+    if not (second := _lone_use(step)):
+        return None
+    for position, value in enumerate(step.inputs):
+        source = value.base.step
+        private = value.readers == value.base.readers == 1 and step.inputs.count(value) == 1
+        together = (source.steady, source.backward) == (step.steady, step.backward)
+        if not (private and together and value.size >= _SMALLEST and (first := _lone_use(source))):
+            continue
+        others = [each for each in step.inputs if each is not value]
+        inputs = [*source.inputs, *others]
+        places = [*range(len(source.inputs), len(inputs)), len(inputs)]
+        places.insert(position, -1)
+        reader = Stage(second.kernel, tuple(places[i] for i in second.operands))
+        if pipeline := _joined(first, reader, value.size):
+            use = Use(pipeline, (*range(len(inputs)), -1))
+            return w.emit(Native((use,)), inputs, step.output.shape)
+    return None
+
+
+def _joined(first: Use, reader: Stage, size: int) -> Pipeline | None:
+    """`first`, whose output is private value -1, and then `reader`."""
+    stages, private = [Stage(*first)], (size,)
+    if isinstance(earlier := first.kernel, Pipeline):
+        private = (*earlier.private, size)
+        stages = [
+            Stage(kernel, tuple(i - 1 if i < 0 else first.operands[i] for i in operands))
+            for kernel, operands in earlier.stages
+        ]
+    stages.append(reader)
+    parts = math.gcd(
+        *(
+            kernel.slices(position, private[operand])
+            for kernel, operands in stages
+            for position, operand in enumerate(operands)
+            if operand < 0
+        )
+    )
+    fits = parts >= ENOUGH_PARTS and sum(private) // parts <= MOST_PRIVATE
+    return Pipeline(tuple(stages), private, parts) if fits else None

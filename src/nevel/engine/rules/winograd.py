@@ -1,0 +1,205 @@
+"""Convolutions by Winograd's method, which trades multiplications for additions.
+
+Along one dimension, `step` outputs of a filter with `taps` taps are
+
+    outputs.T @ ((weights @ filter) * (inputs @ patch))
+
+for three constant matrices. Summed over the channels, the middle term is one matrix product for
+each frequency. The weight gradient is the same form, differentiated.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nevel.base import settings
+from nevel.engine.ir import Step, Value
+from nevel.engine.native.axes import Axis, blocks, merged
+from nevel.engine.native.product import Product
+from nevel.engine.native.spectra import FromSpectra, Matrix, Patches, Spectra, ToSpectra
+from nevel.engine.native.tiling import best_tile
+from nevel.engine.rewrite import Writer
+from nevel.engine.rules.pipelining import ENOUGH_PARTS, MOST_PRIVATE
+from nevel.engine.rules.geometry import Geometry
+from nevel.engine.rules.matching import OpRules
+from nevel.engine.rules.primitives import native, transposed
+
+rules = OpRules()
+
+# Where the polynomials are evaluated, besides at infinity. These round less than 0, ±1 and ±2.
+_POINTS = {4: (0, 1, -1), 6: (0, 0.625, -0.625, 1.5, -1.5)}
+_FEWEST_CHANNELS = 16
+
+
+class Method(NamedTuple):
+    step: int
+    inputs: Matrix
+    weights: Matrix
+    outputs: Matrix
+
+    @property
+    def frequencies(self) -> int:
+        return len(self.inputs) ** 2
+
+
+@functools.cache
+def method(side: int, taps: int) -> Method:
+    """The Toom-Cook matrices for patches of `side` pixels."""
+    points, step = np.array(_POINTS[side], float), side - taps + 1
+
+    def powers(size: int) -> np.ndarray:
+        return np.vstack([np.vander(points, size, increasing=True), np.eye(size)[-1]])
+
+    others = [np.delete(points, i) for i in range(side - 1)]
+    inputs = [[*np.poly(roots)[::-1], 0] for roots in others] + [np.poly(points)[::-1]]
+    scales = [*(np.prod(point - roots) for point, roots in zip(points, others, strict=True)), 1]
+    matrices = np.array(inputs), powers(taps) / np.array(scales)[:, None], powers(step)
+    return Method(step, *(tuple(map(tuple, matrix.tolist())) for matrix in matrices))
+
+
+def _flipped(matrix: Matrix) -> Matrix:
+    return tuple(row[::-1] for row in matrix)
+
+
+def _turned(matrix: Matrix) -> Matrix:
+    return tuple(zip(*matrix, strict=True))
+
+
+@dataclass(frozen=True)
+class _Problem:
+    """A convolution with a square kernel, a stride of 1 and one group."""
+
+    images: int
+    size: tuple[int, ...]
+    outputs: tuple[int, ...]
+    pad: tuple[int, ...]
+    taps: int
+    channels: int
+    maps: int
+
+    @classmethod
+    def of(cls, g: Geometry) -> _Problem | None:
+        plain = all(d.stride == d.dilation == 1 and d.pad >= 0 for d in g.dimensions)
+        wide = g.groups == 1 and min(g.inputs, g.maps) >= _FEWEST_CHANNELS
+        if not (settings.winograd and plain and wide and g.along("kernel") in ((3, 3), (5, 5))):
+            return None
+        sizes = g.along("size"), g.along("outputs"), g.along("pad")
+        return cls(g.batch, *sizes, g.dimensions[0].kernel, g.inputs, g.maps)
+
+    @property
+    def reverse(self) -> _Problem:
+        """The convolution that takes the output's gradient to the input's."""
+        pad = tuple(self.taps - 1 - each for each in self.pad)
+        sizes = self.outputs, self.size, pad
+        return _Problem(self.images, *sizes, self.taps, self.maps, self.channels)
+
+    def input_patches(self, step: int) -> Patches:
+        corner = tuple(-each for each in self.pad)
+        return self.output_patches(step)._replace(size=self.size, channels=self.channels, corner=corner)
+
+    def output_patches(self, step: int) -> Patches:
+        grid = tuple(blocks(size, step) for size in self.outputs)
+        return Patches(self.images, self.outputs, self.maps, grid, step)
+
+    @property
+    def filters(self) -> Patches:
+        """The weights as [channel, row, column, map]: each channel is an image of one patch."""
+        return Patches(self.channels, (self.taps, self.taps), self.maps, (1, 1), self.taps)
+
+    def best_method(self, lanes: int, cached: bool) -> Method | None:
+        """The one that should take the fewest cycles, if it clearly beats the direct way."""
+
+        def cycles(rows: int, matrices: int, transformed: bool) -> float:
+            weights = self.channels * self.maps * (rows / (2 * lanes) + (0.5 if cached else 1.2))
+            images = rows * (self.channels + self.maps) * (4 / lanes + 0.1) * transformed
+            return matrices * (weights + images)
+
+        methods = [method(side, self.taps) for side in _POINTS if side > self.taps]
+        costs = [cycles(self.output_patches(m.step).total, m.frequencies, True) for m in methods]
+        direct = cycles(self.images * math.prod(self.outputs), self.taps**2, False)
+        return methods[costs.index(min(costs))] if min(costs) < 0.85 * direct else None
+
+    def group(self, m: Method, cache: int) -> int:
+        """How many patches go through all three stages together, while they are in the cache."""
+        total = self.output_patches(m.step).total
+        few_weights = m.frequencies * self.channels * self.maps * 4 <= 2 * cache
+        for patches in 48, 24, *[12] * few_weights:
+            floats = m.frequencies * patches * (self.channels + self.maps)
+            room = MOST_PRIVATE * 7 // 8 if patches <= 24 else cache // 4
+            if floats <= room and blocks(total, patches) >= ENOUGH_PARTS:
+                return patches
+        return total
+
+
+def _convolved(w: Writer, p: _Problem, m: Method, x: Value, filters: Value) -> Value:
+    patches, results = p.input_patches(m.step), p.output_patches(m.step)
+    rows = p.group(m, w.target.cache)
+    groups, tile = blocks(patches.total, rows), best_tile(rows, p.maps, w.target)
+    left = Spectra(groups, m.frequencies, 1, rows, p.channels)
+    right = Spectra(1, m.frequencies, blocks(p.maps, tile.columns), p.channels, tile.columns)
+    out = left._replace(width=p.maps)
+    batch = (
+        Axis(groups, (left.group_stride, 0, out.group_stride)),
+        Axis(m.frequencies, tuple(each.frequency_stride for each in (left, right, out))),
+    )
+    down, depth = Axis(rows, (p.channels, 0, p.maps)), Axis(p.channels, (1, tile.columns, 0))
+    panel = p.channels * tile.columns
+    product = Product(merged(batch), (down,), (depth,), p.maps, panel, (0, 0, 0), tile)
+    weights = _spectra(w, m.weights, filters, p.filters, right)
+    sums = native(w, [product], [_spectra(w, m.inputs, x, patches, left), weights], out.shape)
+    return _images(w, _turned(m.outputs), sums, results, out)
+
+
+def _spectra(w: Writer, matrix: Matrix, images: Value, patches: Patches, to: Spectra) -> Value:
+    return native(w, [ToSpectra(matrix, patches, to)], [images], to.shape)
+
+
+def _images(w: Writer, matrix: Matrix, sums: Value, patches: Patches, of: Spectra) -> Value:
+    shape = (patches.images, *patches.size, patches.channels)
+    return native(w, [FromSpectra(matrix, patches, of)], [sums], shape)
+
+
+@rules.op("Convolution")
+def _(w: Writer, step: Step, x: Value, weight: Value, bias: Value | None) -> Value | None:
+    g = Geometry.of(step)
+    if not (p := _Problem.of(g)) or not (m := p.best_method(w.target.lanes, weight.step.steady)):
+        return None
+    filters = transposed(w, g.layout.enter(w, weight), (3, 1, 2, 0))
+    return g.result(w, _convolved(w, p, m, g.layout.enter(w, x), filters), bias)
+
+
+@rules.op("Convolution.dx")
+def _(w: Writer, step: Step, dy: Value, weight: Value) -> Value | None:
+    g = Geometry.of(step)
+    p = _Problem.of(g)
+    if not p or not (m := p.reverse.best_method(w.target.lanes, weight.step.steady)):
+        return None
+    m, dy = m._replace(weights=_flipped(m.weights)), g.layout.enter(w, dy)
+    return g.layout.leave(w, _convolved(w, p.reverse, m, dy, g.layout.enter(w, weight)))
+
+
+@rules.op("Convolution.dweight")
+def _(w: Writer, step: Step, dy: Value, x: Value) -> Value | None:
+    g = Geometry.of(step)
+    if not (p := _Problem.of(g)) or not (m := p.best_method(w.target.lanes, cached=False)):
+        return None
+    patches, results = p.input_patches(m.step), p.output_patches(m.step)
+    total, tile = patches.total, best_tile(p.channels, p.maps, w.target)
+    left = Spectra(1, m.frequencies, 1, total, p.channels)
+    right = Spectra(1, m.frequencies, blocks(p.maps, tile.columns), total, tile.columns)
+    out = Spectra(1, m.frequencies, 1, p.channels, p.maps)
+    batch = Axis(m.frequencies, tuple(each.frequency_stride for each in (left, right, out)))
+    down, depth = Axis(p.channels, (1, 0, p.maps)), Axis(total, (p.channels, tile.columns, 0))
+    product = Product((batch,), (down,), (depth,), p.maps, total * tile.columns, (0, 0, 0), tile)
+    operands = [
+        _spectra(w, m.inputs, g.layout.enter(w, x), patches, left),
+        _spectra(w, m.outputs, g.layout.enter(w, dy), results, right),
+    ]
+    sums = native(w, [product], operands, out.shape)
+    filters = _images(w, _turned(m.weights), sums, p.filters, out)
+    return g.layout.leave(w, transposed(w, filters, (3, 1, 2, 0)))
