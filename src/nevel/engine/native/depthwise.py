@@ -54,7 +54,11 @@ class Depthwise(Finishing):
     def emit(self, b: Builder, task: Int, *operands: Pointer) -> None:
         x, weights, y, *others = operands
         (height, width), across, channels = self.size, self.outputs[1], self.channels
-        strip, taps, stride = blocks(across, blocks(across, _LONGEST_STRIP)), self.kernel[1], self.stride[1]
+        strip, taps, stride = (
+            blocks(across, blocks(across, _LONGEST_STRIP)),
+            self.kernel[1],
+            self.stride[1],
+        )
         image, row = b.digits(task, (self.images, self.outputs[0]))
         top, zeros = row * self.stride[0] - self.pad[0], b.zeros(b.lanes)
         for start in b.loop(across, step=strip):

@@ -81,7 +81,9 @@ class Finish:
 
     def streamed(self, output: Pointer, operands: Sequence[Pointer], size: int) -> list[Pointer]:
         """An output of `size` floats and the operands like it, if they are worth prefetching."""
-        alike = (each for each, period in zip(operands, self.periods, strict=True) if period >= size)
+        alike = (
+            each for each, period in zip(operands, self.periods, strict=True) if period >= size
+        )
         return [output, *alike] if size > FAR else []
 
     def __str__(self) -> str:

@@ -198,7 +198,9 @@ class _Task:
                 (gathered + row * (trips + LINE) + trip * rows).store(piece.load(rows))
         return gathered
 
-    def _gathered_strip(self, gathered: Pointer, row: Int, depth: Axes) -> tuple[list[Pointer], Axes]:
+    def _gathered_strip(
+        self, gathered: Pointer, row: Int, depth: Axes
+    ) -> tuple[list[Pointer], Axes]:
         rows, first = self.tile.rows, gathered + row * (count(depth) + LINE)
         walk = tuple(
             Axis(axis.size, (count(depth[i + 1 :]) * rows, *axis.strides[1:]))

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 Matrix = tuple[tuple[float, ...], ...]
 
-_CHANNEL_BLOCK = 128  # so that a half-transformed patch stays in the first-level cache
+_CHANNEL_BLOCK = 256  # so that a half-transformed patch stays in the first-level cache
 _PATCHES_PER_TASK = 8
 
 
@@ -140,7 +140,9 @@ class ToSpectra(_Transform):
             for j in b.loop(side):
                 pixels = [
                     (images + patches.offset(image, top + i, left + j)).if_else(
-                        b.all((top + i).within(patches.size[0]), (left + j).within(patches.size[1])),
+                        b.all(
+                            (top + i).within(patches.size[0]), (left + j).within(patches.size[1])
+                        ),
                         zeros,
                     )
                     for i in range(side)
@@ -189,7 +191,9 @@ class FromSpectra(_Transform, Finishing):
             for j in b.loop(side):
                 for channel, width in self._channels(b, first):
                     corner = source + spectra.offset(b, group, patch, channel)
-                    places = [corner + (j + i * side) * spectra.frequency_stride for i in range(side)]
+                    places = [
+                        corner + (j + i * side) * spectra.frequency_stride for i in range(side)
+                    ]
                     for i, vector in enumerate(self._applied([p.load(width) for p in places])):
                         (half + (j + i * side) * _CHANNEL_BLOCK + channel).store(vector)
                     for place in places if spectra.groups == 1 else ():

@@ -19,5 +19,10 @@ from nevel.engine.rules import (
 _CONVOLUTIONS = winograd, depthwise, convolution  # the general rules come last
 _FAMILIES = *_CONVOLUTIONS, elementwise, layout, linear, normalization, pooling, reduction
 
-NATIVE = (Rules(*(family.rules for family in _FAMILIES)), fusion.rules, lowering.rules, pipelining.rules)
+NATIVE = (
+    Rules(*(family.rules for family in _FAMILIES)),
+    fusion.rules,
+    lowering.rules,
+    pipelining.rules,
+)
 """The passes, in order."""

@@ -24,9 +24,9 @@ from nevel.engine.native.product import Product
 from nevel.engine.native.spectra import FromSpectra, Matrix, Patches, Spectra, ToSpectra
 from nevel.engine.native.tiling import best_tile
 from nevel.engine.rewrite import Writer
-from nevel.engine.rules.pipelining import ENOUGH_PARTS, MOST_PRIVATE
 from nevel.engine.rules.geometry import Geometry
 from nevel.engine.rules.matching import OpRules
+from nevel.engine.rules.pipelining import ENOUGH_PARTS, MOST_PRIVATE
 from nevel.engine.rules.primitives import native, transposed
 
 rules = OpRules()
@@ -100,7 +100,9 @@ class _Problem:
 
     def input_patches(self, step: int) -> Patches:
         corner = tuple(-each for each in self.pad)
-        return self.output_patches(step)._replace(size=self.size, channels=self.channels, corner=corner)
+        return self.output_patches(step)._replace(
+            size=self.size, channels=self.channels, corner=corner
+        )
 
     def output_patches(self, step: int) -> Patches:
         grid = tuple(blocks(size, step) for size in self.outputs)
@@ -115,8 +117,8 @@ class _Problem:
         """The one that should take the fewest cycles, if it clearly beats the direct way."""
 
         def cycles(rows: int, matrices: int, transformed: bool) -> float:
-            weights = self.channels * self.maps * (rows / (2 * lanes) + (0.5 if cached else 1.2))
-            images = rows * (self.channels + self.maps) * (4 / lanes + 0.1) * transformed
+            weights = self.channels * self.maps * (rows / (2 * lanes) + (0.5 if cached else 2.2))
+            images = rows * (self.channels + self.maps) * (4 / lanes + 0.4) * transformed
             return matrices * (weights + images)
 
         methods = [method(side, self.taps) for side in _POINTS if side > self.taps]
