@@ -78,7 +78,7 @@ def multiplications_per_second() -> float:
 
 
 def bytes_per_second(footprint: int) -> float:
-    """How fast all threads read `footprint` bytes again and again, from whichever cache holds them."""
+    """How fast all threads read `footprint` bytes again and again, from wherever they fit."""
     return _bandwidth(min(max(1 << footprint.bit_length() - 1, _LEAST_BYTES), _MOST_BYTES))
 
 

@@ -44,7 +44,7 @@ class Product(Finishing):
 
     @property
     def even(self) -> bool:
-        """Whether each tile's rows are equally spaced. The last tile then overlaps its neighbour."""
+        """Whether a tile's rows are equally spaced. The last tile then overlaps its neighbour."""
         if len(self.rows) == 1:
             return self.rows[0].size >= self.tile.rows
         return bool(self.rows) and self.rows[-1].size % self.tile.rows == 0
@@ -242,7 +242,7 @@ class _Task:
         depth: Axes,
         resume: object,
     ) -> None:
-        """One tile's sums over `depth`, added to those in `sums` if the condition `resume` holds."""
+        """One tile's sums over `depth`, added to those in `sums` where `resume` holds."""
         b, lanes, width = self.b, self.tile.lanes, self.tile.columns
         places = [row + column for row in sums for column in range(0, width, lanes)]
         tile = [b.register(b.constant(0, lanes)) for _ in places]
