@@ -8,7 +8,7 @@ from nevel.base.lazy import torch
 from nevel.ops.declare import Ints, Tensor, derived, op
 from nevel.ops.masks import choose, indicator
 from nevel.ops.reductions import ALL_AXES, norm
-from nevel.ops.shapes import axes_in, axis_in, broadcast, expect_shape, like_x
+from nevel.ops.shapes import axis_in, broadcast, distinct_axes, expect_shape, like_x
 from nevel.ops.surrogates import no_gradient, with_gradient
 
 
@@ -70,7 +70,7 @@ def _(dy: Tensor, min_shape: Shape, max_shape: Shape) -> tuple[Tensor, Tensor]:
 
 
 def clip_grad_by_norm_shape(x: Shape, axes: Ints) -> Shape:
-    axes_in(x, axes)
+    distinct_axes(x, axes)
     return x
 
 

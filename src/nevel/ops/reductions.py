@@ -11,7 +11,7 @@ from nevel.base.lazy import torch
 from nevel.ops.declare import Ints, Tensor, derived, op
 from nevel.ops.masks import indicator, only_where
 from nevel.ops.ranking import Extreme, first_extreme
-from nevel.ops.shapes import axes_in, collapsed
+from nevel.ops.shapes import axes_in, collapsed, distinct_axes
 from nevel.ops.surrogates import magnitude
 
 ALL_AXES = derived(lambda x: range(len(x)))
@@ -22,7 +22,7 @@ The order of the terms then cannot matter, so all tiers agree, and finite differ
 
 
 def reduced_shape(x: Shape, axes: Ints, keep_dims: bool) -> Shape:
-    gone = axes_in(x, axes)
+    gone = distinct_axes(x, axes)
     kept = tuple(size for axis, size in enumerate(x) if axis not in gone)
     return collapsed(x, axes) if keep_dims else kept
 

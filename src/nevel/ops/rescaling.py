@@ -9,11 +9,11 @@ from nevel.base.errors import GraphError
 from nevel.base.lazy import torch
 from nevel.ops.declare import Ints, Tensor, derived, op
 from nevel.ops.reductions import ALL_AXES
-from nevel.ops.shapes import axes_in, axis_in, collapsed, expect_shape, spanning
+from nevel.ops.shapes import axis_in, collapsed, distinct_axes, expect_shape, spanning
 
 
 def norm_normalization_shape(x: Shape, p: float, axes: Ints) -> Shape:
-    axes_in(x, axes)
+    distinct_axes(x, axes)
     if not 1 <= p < math.inf:
         raise GraphError(f"`p` is {p}, but must be finite and at least 1.")
     return x
@@ -31,7 +31,9 @@ def norm_normalization(
     return x / (powers.sum_to_size(collapsed(x.shape, axes)) + eps) ** (1 / p)
 
 
-def weight_normalization_shape(w: Shape, g: Shape, dim: int) -> Shape:
+def weight_normalization_shape(w: Shape, g: Shape, dim: int, eps: float) -> Shape:
+    if not eps > 0:
+        raise GraphError(f"`eps` is {eps}, but must be positive.")
     expect_shape("g", g, (w[axis_in(w, dim, "dim")],), f"one value per slice of `w` {w} on {dim=}")
     return w
 

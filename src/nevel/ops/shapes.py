@@ -59,6 +59,13 @@ def axes_in(shape: Shape, axes: Ints, name: str = "axes") -> Ints:
     return tuple(sorted({axis_in(shape, axis, name) for axis in axes}))
 
 
+def distinct_axes(shape: Shape, axes: Ints, name: str = "axes") -> Ints:
+    """`axes_in`, where naming an axis twice is a mistake."""
+    if len(found := axes_in(shape, axes, name)) < len(axes):
+        raise GraphError(f"`{name}` is {axes}, which names an axis of the shape {shape} twice.")
+    return found
+
+
 @functools.lru_cache(maxsize=1024)
 def collapsed(shape: Shape, axes: Ints) -> Shape:
     """`shape` with size 1 on `axes`."""

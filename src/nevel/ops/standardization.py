@@ -12,7 +12,7 @@ from nevel.array import Shape
 from nevel.base.errors import GraphError
 from nevel.base.lazy import torch
 from nevel.ops.declare import Ints, Tensor, derived, op
-from nevel.ops.shapes import axes_in, axis_in, collapsed, expect_shape, spanning
+from nevel.ops.shapes import axes_in, axis_in, collapsed, distinct_axes, expect_shape, spanning
 from nevel.ops.terms import OPTIONAL_TERMS, Gradients, flat, moments, shaped, with_statistics
 
 
@@ -97,7 +97,7 @@ def layer_normalization_shape(
     no_bias: bool,
     n_outputs: int,
 ) -> list[Shape]:
-    batch = axes_in(x, batch_axis, "batch_axis")
+    batch = distinct_axes(x, batch_axis, "batch_axis")
     for name, shape in _terms(beta, gamma, no_bias, no_scale).items():
         expect_shape(name, shape, collapsed(x, batch), f"one sample of `x` {x} with {batch_axis=}")
     return with_statistics(x, spanning(x, batch), n_outputs)
@@ -143,6 +143,13 @@ def _(
     return dx, shaped(dbeta, sample), shaped(dgamma, sample)
 
 
+def _channel(x: Shape, channel_axis: int, batch_axis: Ints) -> int:
+    channel = axis_in(x, channel_axis, "channel_axis")
+    if channel in distinct_axes(x, batch_axis, "batch_axis"):
+        raise GraphError(f"`batch_axis` is {batch_axis}, which names the channels of `x` {x} too.")
+    return channel
+
+
 def group_shape(
     x: Shape,
     beta: Shape | None,
@@ -154,7 +161,7 @@ def group_shape(
     no_bias: bool,
     n_outputs: int,
 ) -> list[Shape]:
-    channels = x[axis_in(x, channel_axis, "channel_axis")]
+    channels = x[_channel(x, channel_axis, batch_axis)]
     if num_groups < 1 or channels % num_groups:
         raise GraphError(
             f"`num_groups` is {num_groups}, but must divide the {channels} channels of `x` {x} "
@@ -221,7 +228,7 @@ def instance_shape(
     no_bias: bool,
     n_outputs: int,
 ) -> list[Shape]:
-    channel = axis_in(x, channel_axis, "channel_axis")
+    channel = _channel(x, channel_axis, batch_axis)
     statistic = spanning(x, (*axes_in(x, batch_axis, "batch_axis"), channel))
     shared = spanning(x, (channel,))
     for name, shape in _terms(beta, gamma, no_bias, no_scale).items():
