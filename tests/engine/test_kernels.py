@@ -137,6 +137,20 @@ def test_the_bits_do_not_depend_on_the_number_of_threads():
     assert len({run.stdout for run in runs}) == 1
 
 
+@pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="threads are counted in /proc")
+def test_a_large_convolution_starts_the_threads():
+    source = (
+        "import os, nnabla as nn, nnabla.parametric_functions as PF\n"
+        "from nevel.graph import plan_at_once\n"
+        "plan_at_once(y := PF.convolution(nn.Variable((8, 32, 56, 56)), 64, (3, 3), pad=(1, 1)))\n"
+        "before = len(os.listdir('/proc/self/task'))\n"
+        "y.forward()\n"
+        "print(len(os.listdir('/proc/self/task')) - before)"
+    )
+    done = python("-c", source, OMP_NUM_THREADS="4")
+    assert done.returncode == 0 and int(done.stdout) >= 3, done.stderr
+
+
 def test_a_forked_child_does_not_wait_for_its_parent_s_threads():
     source = """
 import os, signal

@@ -13,7 +13,8 @@ ACTIVATIONS += [F.hard_sigmoid, F.softsign, F.mish, F.atan, lambda x: F.clip_by_
 class Graph:
     """Each step applies a random op to earlier results. The root depends on all of them.
 
-    Given a row of the op table, the graph is shorter, and that op is in the middle of it.
+    Given a row of the op table, the graph is shorter and that op is in the middle of it, where
+    the gradient is sure to reach.
     """
 
     def __init__(self, seed, row=None):
@@ -29,7 +30,7 @@ class Graph:
             y = self.table_op(x, row) if row and step == 2 else grow(self, x)
             if y.parent is not None:
                 y.persistent = rng.rand() < 0.1
-                if rng.rand() < 0.05:
+                if rng.rand() < 0.05 and row is None:
                     y.need_grad = False
             self.results.append(y)
             unread = [each for each in unread if each is not x] + [y]

@@ -1,5 +1,7 @@
 """Plans against the interpreter, and when each of the two is used."""
 
+import gc
+import itertools
 import zlib
 
 import numpy as np
@@ -39,11 +41,16 @@ DIFFERENTIABLE = {r.op: r for r in reversed(ROWS) if any(r.needs) and REGISTRY[r
 
 @pytest.mark.parametrize("row", DIFFERENTIABLE.values(), ids=DIFFERENTIABLE)
 def test_every_op_takes_part_in_a_random_graph(use_tier, row):
-    seed = zlib.crc32(row.op.encode()) // 2
+    seed, reached = zlib.crc32(row.op.encode()) // 2, []
+    (root := Graph(seed, row).root).forward()
+    root.backward(function_pre_hook=lambda node: reached.append(node.name))
+    assert row.op in reached
     use_tier("interpret")
     expected, _ = run_program(seed, row)
     use_tier("torch")
-    found, _ = run_program(seed, row)
+    found, root = run_program(seed, row)
+    op = REGISTRY[row.op]
+    assert (plan_of(root) is None) == bool(op.sized_by_data or op.preparations)
     for label in expected:
         assert_alike(found[label], expected[label], label)
 
@@ -230,3 +237,23 @@ def test_long_sums_stay_accurate(use_tier, shape, axis):
     y = F.mean(nn.Variable.from_numpy_array(np.full(shape, 0.1, np.float32)), axis)
     y.forward()
     np.testing.assert_allclose(y.d, 0.1, rtol=3e-5)
+
+
+@pytest.mark.parametrize("batches", [[2], [1, 2, 3, 4, 5, 6]])
+def test_steps_of_a_dynamic_graph_leave_nothing_behind(use_tier, batches):
+    use_tier("torch")
+    weight, solver = parameter(1, 1), nn.solvers.Sgd()
+    solver.set_parameters({"weight": weight})
+
+    def objects_after(steps):
+        for batch in itertools.islice(itertools.cycle(batches), steps):
+            with nn.auto_forward():
+                loss = F.sum(F.sin(F.affine(nn.Variable((batch, 1)), weight)))
+            solver.zero_grad()
+            loss.backward()
+            solver.update()
+        gc.collect()
+        return len(gc.get_objects())
+
+    warm = objects_after(24)
+    assert objects_after(96) - warm < 96

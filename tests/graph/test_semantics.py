@@ -30,6 +30,15 @@ def both_passes(y, **flags):
         y.backward()
 
 
+def test_building_runs_nothing_and_every_forward_repeats_the_effects():
+    mean = V([[0]], need_grad=False)
+    y = F.batch_normalization(V([[1], [3]]), None, None, mean, V([[1]], need_grad=False)) + 1
+    assert mean.d == 0
+    y.forward()
+    y.forward()
+    assert_allclose(mean.d, 0.38, rtol=1e-6)
+
+
 def test_a_later_forward_shows_through_an_old_view():
     x = V([1, 2])
     h = x * 2
@@ -97,6 +106,20 @@ def test_backward_reads_current_data():
             changed.d[...] = 10
         y.backward(clear_buffer=True)
         assert x.g == expected
+
+
+def test_backward_needs_neither_a_forward_pass_nor_anything_to_do():
+    x, fixed = V([3]), V([3], need_grad=False)
+    (x * x).backward()
+    (fixed * fixed).backward()
+    assert (x.g, fixed.g) == (6, 0)
+
+
+def test_a_comparison_inherits_need_grad_but_has_no_gradient():
+    y = F.greater(V([1], need_grad=False), V([2]))
+    assert y.need_grad and not nn.Variable((1,)).need_grad
+    with pytest.raises(RuntimeError, match="greater has no gradient"):
+        both_passes(y)
 
 
 def test_need_grad_on_a_result_cuts_the_path_or_collects():
@@ -185,7 +208,17 @@ def test_auto_forward_runs_at_once_and_records_the_graph():
     assert (x.g.tolist(), y.d.tolist()) == ([6, 6], [0, 6])
 
 
-def test_modes_belong_to_a_thread():
+def test_no_grad_belongs_to_a_thread():
+    seen = []
+    with nn.no_grad():
+        thread = threading.Thread(target=lambda: seen.append(F.Sin(None)(V([1])).need_grad))
+        thread.start()
+        thread.join()
+        seen.append(F.Sin(None)(V([1])).need_grad)
+    assert seen == [True, False]
+
+
+def test_auto_forward_belongs_to_a_thread():
     seen = []
     with nn.auto_forward():
         thread = threading.Thread(target=lambda: seen.append(nn.get_auto_forward()))
@@ -256,11 +289,16 @@ def test_the_order_of_functions_and_hooks():
     nn.set_function_pre_hook("test", lambda _: calls.append(1))
     nn.set_function_post_hook("test", lambda _: calls.append(4))
     try:
-        F.sin(x).forward(False, False, lambda _: calls.append(2), lambda _: calls.append(3))
+        with nn.auto_forward():
+            y = F.sin(x)
+        F.sin(x.data)
+        assert not calls
+        y.forward(False, False, lambda _: calls.append(2), lambda _: calls.append(3))
+        y.backward(1, False, None, lambda _: calls.append(2), lambda _: calls.append(3))
     finally:
         nn.unset_function_pre_hook("test")
         nn.unset_function_post_hook("test")
-    assert calls == [1, 2, 3, 4]
+    assert calls == [1, 2, 3, 4] * 2
 
 
 def test_an_error_in_a_hook_reaches_the_caller_and_leaves_the_gradient():
@@ -269,6 +307,15 @@ def test_an_error_in_a_hook_reaches_the_caller_and_leaves_the_gradient():
     with pytest.raises(ZeroDivisionError):
         y.backward(function_pre_hook=lambda _: 1 / 0)
     assert y.g == 7
+
+
+def test_forward_all_runs_shared_functions_once_and_keeps_all_that_it_lists():
+    count = V([0], need_grad=False)
+    shared = F.assign(count, count + 1) * 1
+    outputs = [shared, shared * 2, shared * 3]
+    nn.forward_all(outputs, clear_buffer=True)
+    assert not any(y.data.clear_called for y in outputs)
+    assert [count.d, *(y.d for y in outputs)] == [1, 1, 2, 3]
 
 
 def test_sink_feeds_ones_or_the_gradients_that_are_there():

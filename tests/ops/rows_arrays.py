@@ -229,10 +229,12 @@ rows("GatherNd", lambda x, indices: x[*indices.astype(int)],
 )
 rows("ScatterNd", scatter_nd,
     case((5, 2, 4), labels(1, 5, classes=3, least=-3), shape=X),
-    case((2, 4), labels(3, 2, 4, classes=2), shape=X, add=True),
     case((3, 4), labels(2, 3, classes=2), X, shape=X, nnabla="forward"),
-    case((5, 4), labels(2, 5, classes=2), X, shape=X, add=True, nnabla="forward"),
     gradients=scatter_nd_gradients,
+)
+rows("ScatterNd", scatter_nd,
+    case((2, 4), labels(3, 2, 4, classes=2), shape=X, add=True),
+    case((5, 4), labels(2, 5, classes=2), X, shape=X, add=True, nnabla="forward"),
 )
 rows("ScatterAdd", scatter_add,
     case(X, labels(5, 2, 4, classes=3), (5, 2, 4)),

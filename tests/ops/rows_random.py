@@ -141,10 +141,6 @@ def random_erase(x, seed, prob=0.5, n=1, share=True, channel_last=False, **args)
     return y
 
 
-def random_erase_gradients(dy, x, ste_fine_grained=True, **args):
-    return [dy * (random_erase(x, **args) == x) if ste_fine_grained else dy]
-
-
 # fmt: off
 
 rows("Rand", filled(lambda stream, low=0, high=1: low + (high - low) * stream.uniform()),
@@ -193,7 +189,9 @@ rows("RandomErase", random_erase,
     case((4, 2, 6, 7), seed=1),
     case((2, 3, 6, 5), prob=0.7, replacements=(3, 4), n=3, share=False, seed=2),
     case((2, 5, 9), prob=1, area_ratios=(0.5, 0.9), aspect_ratios=(1, 2), base_axis=0, seed=3),
-    case((2, 2, 1, 4, 4), prob=1, base_axis=-3, ste_fine_grained=False, inplace=True, seed=4),
     case((3, 5, 6, 2), prob=1, channel_last=True, seed=5, nnabla="none"),
-    gradients=random_erase_gradients,
+)
+rows("RandomErase", random_erase,
+    case((2, 2, 1, 4, 4), prob=1, base_axis=-3, ste_fine_grained=False, inplace=True, seed=4),
+    gradients=lambda dy, x, **args: [dy],
 )

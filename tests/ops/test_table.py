@@ -19,6 +19,21 @@ each_device = pytest.mark.parametrize(
     "device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 )
 
+NO_GRADIENT = {"Sink", "NmsDetection2d", "ONNXNonMaxSuppression"}
+# fmt: off
+NO_DERIVATIVE = {
+    # They pass a gradient through a step.
+    "BinaryConnectAffine", "BinaryConnectConvolution", "BinarySigmoid", "BinaryTanh",
+    "BinaryWeightAffine", "BinaryWeightConvolution", "Ceil", "FixedPointQuantize", "Floor",
+    "INQAffine", "INQConvolution", "MinMaxQuantize", "Pow2Quantize", "Prune", "QuantizeLinear",
+    "Round", "Sign",
+    # Changing the gradient is what they are for.
+    "ClipGradByNorm", "ClipGradByValue", "TopKGrad", "Unlink", "VATNoise",
+    # They keep a rule of nnabla's.
+    "Assign", "RandomChoice", "Sort",
+}
+# fmt: on
+
 
 @pytest.fixture
 def context(device):
@@ -43,6 +58,18 @@ def assert_close(found, expected, message=""):
 
 def test_every_op_has_a_row():
     assert {row.op for row in ROWS} == set(REGISTRY)
+
+
+def test_no_gradient_escapes_finite_differences_unless_it_is_no_derivative():
+    takes_gradients = {
+        name
+        for name, op in REGISTRY.items()
+        if op.differentiable and not all(each.integer for each in op.inputs)
+    }
+    stated = {row.op for row in ROWS if any(row.needs) and row.gradients}
+    derived = {row.op for row in ROWS if any(row.needs) and not row.gradients}
+    assert takes_gradients - derived - stated == NO_GRADIENT
+    assert stated - derived == NO_DERIVATIVE
 
 
 @each_device

@@ -69,6 +69,14 @@ def test_need_grad_is_stored_and_as_need_grad_is_not():
     assert not P.get_parameters() and list(P.get_parameters(grad_only=False)) == ["w"]
 
 
+def test_freezing_a_parameter_reaches_only_later_uses():
+    earlier = create("w", (1,)) * 2
+    (w := P.get_parameter("w")).need_grad = False
+    earlier.forward()
+    earlier.backward()
+    assert w.g == 2 and not (w * 2).need_grad
+
+
 def test_no_grad_fixes_the_use_but_not_the_parameter():
     with P.no_grad():
         assert P.current_no_grad and not create("w", (1,), as_need_grad=True).need_grad
