@@ -132,9 +132,11 @@ def test_the_context_becomes_the_default_or_falls_back_with_one_warning(text, ca
     assert ["so the CPU is used" in line for line in caplog.messages] == [True]
 
 
-def test_a_cache_is_made_on_first_use_and_then_stands_for_the_csv(shop, text):
-    info = load(io.StringIO(text.replace('"train.csv"', '"train.csv" cache_dir: "a/b.cache"')))
-    assert not os.path.exists("a")
+@pytest.mark.parametrize("explicit", [True, False])
+def test_a_cache_is_made_on_first_use_and_then_stands_for_the_csv(shop, text, explicit):
+    fields = f'"train.csv" cache_dir: "b.cache" create_cache_explicitly: {explicit}'
+    info = load(io.StringIO(text.replace('"train.csv"', fields)))
+    assert not os.path.exists("b.cache")
     info.datasets["Training"].data_iterator().close()
     os.remove("train.csv")
     with info.datasets["Training"].data_iterator() as batches:

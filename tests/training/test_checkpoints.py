@@ -88,7 +88,7 @@ def test_n_keeps_leaves_the_newest_and_what_is_not_a_checkpoint():
     Path("run/params_1.h5").touch()
     for iteration in 10, 100, 20:
         save_checkpoint("run", iteration, solvers, n_keeps=2)
-    stems = ["checkpoint_{}.json", "params_{}.h5", "g_states_{}.h5", "..%2Fd_states_{}.h5"]
+    stems = ["checkpoint_{}.json", "params_{}.h5", "g_states_{}.h5", "%2E.%2Fd_states_{}.h5"]
     kept = {stem.format(iteration) for stem in stems for iteration in (20, 100)}
     assert set(os.listdir("run")) == {*kept, "params_1.h5"}
     assert load_checkpoint("run/checkpoint_100.json", solvers) == 100

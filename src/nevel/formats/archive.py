@@ -29,9 +29,9 @@ def nnp_version() -> str:
 
 
 def decode(
-    data: bytes, name: str, suffixes: Collection[str], allowance: limits.Allowance
+    data: bytes, name: str, suffixes: Collection[str] | None, allowance: limits.Allowance
 ) -> Iterator[tuple[str, bytes]]:
-    """The name and bytes of each member that has one of `suffixes`, in the archive's order."""
+    """The name and bytes of each member, or of those with one of `suffixes`, in order."""
     try:
         archive = zipfile.ZipFile(io.BytesIO(data))
     except _DAMAGE as error:
@@ -44,7 +44,10 @@ def decode(
         )
     for member in members:
         base = member.filename.rpartition("/")[2]
-        if base.lower() == _VERSION_MEMBER:
+        if suffixes is None:
+            if base:  # or it is a folder
+                yield member.filename, _unpack(archive, member, name, allowance)
+        elif base.lower() == _VERSION_MEMBER:
             _check_version(_unpack(archive, member, name, allowance), name)
         # macOS adds a "._" twin of each file when it makes an archive.
         elif suffix_of(base) in suffixes and not base.startswith("._"):

@@ -35,31 +35,32 @@ def has_loops(network: Message) -> bool:
     return bool(network.repeat_info) or any(function.repeat_id for function in network.function)
 
 
-def unroll(network: Message, place: str | None = None) -> Message:
+def unroll(network: Message, place: str | None = None, brackets: bool = True) -> Message:
     """A `Network` message without loops: a new one, or `network` itself if it has none.
 
     In turn 1 of the loop `R`, `Block{R}/W` is called `Block[1]/W`, and `Act` is `Act_R[1]`.
-    Errors call the network `place`.
+    Without `brackets` that is `Act_R_1`, as converters have it; parameters keep theirs, by which
+    they are stored. Errors call the network `place`.
     """
     if not has_loops(network):
         return network
     place = place or f"network {network.name!r}"
     check_size([network], place)
-    return _Loops(network, place).unrolled()
+    return _Loops(network, place, brackets).unrolled()
 
 
-def unroll_all(proto: Message) -> Message:
+def unroll_all(proto: Message, brackets: bool = True) -> Message:
     """The same for an `NNablaProtoBuf` message.
 
     Where an optimizer, monitor or executor names a variable of a loop, it names each copy instead.
     """
     if not any(map(has_loops, proto.network)):
         return proto
-    loops = {each.name: _Loops(each, f"network {each.name!r}") for each in proto.network}
+    loops = {each.name: _Loops(each, f"network {each.name!r}", brackets) for each in proto.network}
     result = copy.deepcopy(proto)
     for network in result.network:
         if has_loops(network):
-            network.CopyFrom(unroll(network))
+            network.CopyFrom(unroll(network, brackets=brackets))
     for user in (*result.optimizer, *result.monitor, *result.executor):
         for field, entries in user.ListFields():
             if field.name.endswith("_variable") and user.network_name in loops:
@@ -85,8 +86,9 @@ def check_size(networks: Iterable[Message], place: str) -> None:
 
 
 class _Loops:
-    def __init__(self, network: Message, place: str) -> None:
-        self.network, self.place = network, place
+    def __init__(self, network: Message, place: str, brackets: bool = True) -> None:
+        self.network, self.place, self.brackets = network, place, brackets
+        self.parameters = {each.name for each in network.variable if each.type == "Parameter"}
         self.times = {loop.id: loop.times for loop in network.repeat_info}
         self.loops_of = {each.name: list(each.repeat_id) for each in network.variable}
         for loop, times in self.times.items():
@@ -127,9 +129,9 @@ class _Loops:
             loops = self.loops_of.get(entry.variable_name, [])
             for turns in self.turns(loops):
                 twin = copy.deepcopy(entry)
-                twin.variable_name = _name(entry.variable_name, loops, turns)
+                twin.variable_name = self.name(entry.variable_name, loops, turns)
                 if isinstance(entry, schema.OutputVariable) and entry.data_name:
-                    twin.data_name = _name(entry.data_name, loops, turns)
+                    twin.data_name = self.name(entry.data_name, loops, turns)
                 yield twin
 
     def unrolled(self) -> Message:
@@ -137,7 +139,7 @@ class _Loops:
         for variable in self.network.variable:
             loops, bare = self.loops_of[variable.name], _without_loops(variable)
             for turns in self.turns(loops):
-                bare.name = _name(variable.name, loops, turns)
+                bare.name = self.name(variable.name, loops, turns)
                 network.variable.append(bare)
         for function in self.network.function:
             network.function.extend(self.copies(function))
@@ -150,7 +152,7 @@ class _Loops:
             loops = [loop for loop in loops if loop != own]
         for turns in self.turns(loops):
             made = self.control(function, own, turns) if own else self.plain(function, turns)
-            made.name = function.name + "".join(f"_{loop}[{turns[loop]}]" for loop in loops)
+            made.name = function.name + self.name("", loops, turns)
             yield made
 
     def plain(self, function: Message, turns: Turns) -> Message:
@@ -208,16 +210,16 @@ class _Loops:
         if (loops := self.loops_of.get(name)) is None:
             raise self.fault(user, f"uses the variable {name!r}, which is not declared")
         try:
-            return _name(name, loops, turns)
+            return self.name(name, loops, turns)
         except KeyError as loop:
             raise self.fault(user, f"uses {name!r} from outside its loop {loop}") from None
 
-
-def _name(name: str, loops: Iterable[str], turns: Turns) -> str:
-    for loop in loops:
-        mark, index = f"{{{loop}}}", f"[{turns[loop]}]"
-        name = name.replace(mark, index) if mark in name else f"{name}_{loop}{index}"
-    return name
+    def name(self, name: str, loops: Iterable[str], turns: Turns) -> str:
+        form = "[{}]" if self.brackets or name in self.parameters else "_{}"
+        for loop in loops:
+            mark, index = f"{{{loop}}}", form.format(turns[loop])
+            name = name.replace(mark, index) if mark in name else f"{name}_{loop}{index}"
+        return name
 
 
 def _without_loops(part: Message) -> Message:

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from nevel.base.errors import NevelError
 from nevel.base.extras import import_extra
 from nevel.formats.atomic import atomic_write
+from nevel.formats.messages import Message
 from nevel.graph import Function, Variable
 from nevel.measure.names import parameter_names, scope_of
 
@@ -80,6 +82,32 @@ class SimpleGraph:
         """Save the picture, and open it in the system's viewer."""
         graph = self.create_graphviz_digraph(vleaf, params, format)
         _graphviz().view(_write(graph, Path(fpath or graph.filename), cleanup).absolute())
+
+
+def draw_network(network: Message, path: Path, format: str) -> Path:
+    """Write a `Network` message's DOT text to `path`, and return the picture made beside it.
+
+    Loops stay rolled up, with their number of turns on each function in them.
+    """
+    graphviz = _graphviz()
+    if format.lower() not in graphviz.FORMATS:
+        raise NevelError(f"Graphviz has no format {format!r}. Try pdf, png or svg.")
+    graph = graphviz.Digraph(format=format, node_attr={"style": "filled"})
+    nodes = {variable.name: f"v{number}" for number, variable in enumerate(network.variable)}
+    times = {loop.id: f"{loop.id}: {loop.times} turns" for loop in network.repeat_info}
+    for variable in network.variable:
+        label = _label(variable.name, str(list(variable.shape.dim)))
+        color = "pink" if variable.type == "Parameter" else "lightgray"
+        graph.node(nodes[variable.name], label, fillcolor=color, shape="ellipse")
+    for number, function in enumerate(network.function):
+        label = _label(function.type, function.name, *map(times.__getitem__, function.repeat_id))
+        graph.node(node := f"f{number}", label, fillcolor="lightblue", shape="box")
+        graph.edges((nodes[name], node) for name in function.input)
+        graph.edges((node, nodes[name]) for name in function.output)
+    try:
+        return _write(graph, path, cleanup=False)
+    except graphviz.ExecutableNotFound:
+        raise NevelError("Drawing needs the program `dot`. Install Graphviz.") from None
 
 
 def _graphviz() -> Any:

@@ -104,8 +104,7 @@ def _by_key(solvers: Solvers) -> Mapping[str, Solver]:
 
 
 def _states_name(key: str, iteration: int) -> str:
-    prefix = re.sub(r'[%/\\:*?"<>|\0]', lambda found: f"%{ord(found[0]):02X}", key)
-    return f"{prefix}_states_{iteration}.h5" if key else f"states_{iteration}.h5"
+    return streams.as_file_name(f"{key}_states_{iteration}.h5" if key else f"states_{iteration}.h5")
 
 
 def _others(index_file: Path) -> list[Path]:

@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from nevel.base.extras import import_extra
+from nevel.formats.errors import ModelError
 
 _SECONDS = {"s": 1, "m": 60, "h": 60 * 60, "d": 24 * 60 * 60}
 
@@ -34,9 +36,10 @@ def _plot(
     filename: str | os.PathLike[str], column: int, unit: int, options: Mapping[str, Any] | None
 ) -> None:
     pyplot = import_extra("matplotlib.pyplot", "plot")
-    with open(filename, encoding="ascii") as file:
-        try:
-            table = np.loadtxt(file, usecols=(0, column), ndmin=2)
-        except ValueError as error:
-            raise ValueError(f"{filename} is not a file of this kind of monitor: {error}") from None
+    try:
+        if not (text := Path(filename).read_text(encoding="utf-8-sig")).strip():
+            raise ValueError("it is empty.")
+        table = np.loadtxt(text.splitlines(), usecols=(0, column), ndmin=2)
+    except ValueError as error:
+        raise ModelError(f"{filename} is not a file of this kind of monitor: {error}") from None
     pyplot.plot(table[:, 0], table[:, 1] / unit, **(options or {}))

@@ -1,14 +1,14 @@
 """A dataset that a project names. Nothing that it points to is opened until it is iterated."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from pathlib import Path
 
 from numpy.random import RandomState
 
-from nevel.data import CreateCache, DataIterator, data_iterator_cache, data_iterator_csv_dataset
-from nevel.data.folders import is_stale
+from nevel.data.creation import CreateCache
+from nevel.data.factories import data_iterator_cache, data_iterator_csv_dataset
+from nevel.data.iterator import DataIterator
 from nevel.project.errors import ProjectError
 
 
@@ -34,19 +34,22 @@ def create_dataset(
 ) -> Dataset:
     """The dataset with these fields of a `Dataset` message. Its place in the file seeds its order.
 
-    A `cache_dir` is filled on first use, whether or not `create_cache_explicitly` asks for it.
+    A `cache_dir` is filled on first use: at once with `create_cache_explicitly`, or else by the
+    iterator that reads the CSV file.
     """
-    normalize = not no_image_normalization
+    normalize, rng = not no_image_normalization, RandomState(dataset_index)
 
     def iterate() -> DataIterator:
-        cached = bool(cache_dir) and any(Path(cache_dir).glob("*"))
-        if not uri and not cached:
-            raise ProjectError(f"Dataset {dataset_index} has no uri and no cache; give it a CSV.")
-        if cache_dir and not cached:
-            CreateCache(uri).create(cache_dir, normalize=False)
-        opener: Callable[..., DataIterator] = functools.partial(data_iterator_cache, cache_dir)
-        if not cache_dir or (cached and uri and (overwrite_cache or is_stale(cache_dir, uri))):
-            opener = functools.partial(data_iterator_csv_dataset, uri)
-        return opener(batch_size, shuffle, RandomState(dataset_index), normalize=normalize)
+        nonlocal overwrite_cache
+        if not cache_dir or overwrite_cache or not any(Path(cache_dir).glob("*")):
+            if not uri:
+                raise ProjectError(f"Dataset {dataset_index} has no uri; give it a CSV file.")
+            overwrite_cache = False
+            if not (cache_dir and create_cache_explicitly):
+                return data_iterator_csv_dataset(
+                    uri, batch_size, shuffle, rng, normalize=normalize, cache_dir=cache_dir or None
+                )
+            CreateCache(uri, RandomState(dataset_index), shuffle).create(cache_dir, normalize=False)
+        return data_iterator_cache(cache_dir, batch_size, shuffle, rng, normalize=normalize)
 
     return Dataset(uri, cache_dir, normalize, None if prepare_data_iterator is False else iterate)
