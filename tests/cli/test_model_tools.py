@@ -89,13 +89,13 @@ def test_dump_flags(run, flags, present, absent):
 @pytest.mark.shared
 @pytest.mark.oracle
 def test_dump_keeps_nnablas_lines(run, shared, oracle):
-    line = f"dump -F -V {shared}/projects/shapes/expected/results.nnp"
-    theirs = oracle(
-        f"import sys; from nnabla.utils.cli import cli; sys.argv[1:] = {line.split()}; cli.main()"
-    )
-    theirs = [each for each in theirs.splitlines() if each.startswith("  ")]
-    assert len(theirs) > 100
-    assert run(line).splitlines()[: len(theirs)] == theirs
+    start = f"dump {shared}/projects/shapes/expected/results.nnp"
+    for line in start, f"{start} -E 0 -F -V":
+        call = f"sys.argv[1:] = {line.split()}; cli.main()"
+        theirs = oracle(f"import sys; from nnabla.utils.cli import cli; {call}").splitlines()
+        theirs = [each for each in theirs if each.startswith("  ")]
+        assert len(theirs) > 15
+        assert run(line).splitlines()[: len(theirs)] == theirs
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,8 @@ def figures(tmp_path, monkeypatch):
 
 
 def test_series_are_drawn_with_their_labels_and_limits(figures):
-    assert main("plot_series _$a^$.series.txt b.timer.txt -o p/a -t T -x X -B 1 -R 20".split()) == 0
+    line = "plot_series _$a^$.series.txt b.timer.txt -o p/a -t T -x X -B 1 -R 20"
+    assert main(line.split()) == 0
     (axes,) = figures[-1].axes
     assert [list(line.get_ydata()) for line in axes.lines] == [[3, 2], [60, 120]]
     assert (axes.get_title(), axes.get_xlabel(), len(axes.get_legend().texts)) == ("T", "X", 2)

@@ -73,9 +73,8 @@ def test_a_csv_is_packed_and_put_where_the_server_says(server, monkeypatch, caps
         "dataset_size": str(len(body)),
     }
     assert "Credential=dummy-id/" in headers["Authorization"]
-    assert (
-        tarfile.open(fileobj=io.BytesIO(body)).extractfile("index.csv").read() == b"x,y\r\n1,2\r\n"
-    )
+    with tarfile.open(fileobj=io.BytesIO(body)) as archive:
+        assert archive.extractfile("index.csv").read() == b"x,y\r\n1,2\r\n"
     assert capsys.readouterr().out == "s3://bucket/inbox/set.tar\n"
 
 
