@@ -7,13 +7,15 @@ window on its own. Windows may overhang the array, so nothing is padded.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from nevel.base.lazy import torch
 from nevel.ops.declare import Tensor
 
 
-class Boxes(NamedTuple):
+@dataclass(frozen=True)
+class Boxes:
     """`count` windows along an `axis` that is `size` long."""
 
     axis: int

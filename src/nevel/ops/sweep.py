@@ -90,11 +90,13 @@ class Sweep(NamedTuple):
         return from_planes(y, x.shape, self.channel_last)
 
     def x_gradient(self, dy: Tensor, weight: Tensor, x_shape: Shape) -> Tensor:
-        dx = self._backward(*map(self._planes, (dy, dy.new_empty(x_shape), weight)), wanted=0)
+        dy, unread, weight = map(self._planes, (dy, dy.new_empty(x_shape), weight))
+        dx = self._backward(dy, unread, weight, wanted=0)
         return from_planes(dx, x_shape, self.channel_last)
 
     def weight_gradient(self, dy: Tensor, x: Tensor, weight_shape: Shape) -> Tensor:
-        dw = self._backward(*map(self._planes, (dy, x, dy.new_empty(weight_shape))), wanted=1)
+        dy, x, unread = map(self._planes, (dy, x, dy.new_empty(weight_shape)))
+        dw = self._backward(dy, x, unread, wanted=1)
         return from_planes(dw, weight_shape, self.channel_last)
 
     def _spans(self, kernel: Shape) -> list[int]:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from nevel.array import Shape
 from nevel.base.errors import GraphError
 from nevel.ops.declare import Tensor
@@ -22,7 +20,7 @@ def shaped(tensor: Tensor | None, shape: Shape) -> Tensor | None:
     return None if tensor is None else tensor.reshape(shape)
 
 
-def moments(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
+def moments(x: Tensor, axes: list[int]) -> tuple[Tensor, Tensor]:
     """The mean and the biased variance along `axes`, which stay. `var_mean` is not vectorised."""
     values = precise(x)
     mean = values.mean(axes, keepdim=True)
