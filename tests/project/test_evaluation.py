@@ -7,6 +7,7 @@ from PIL import Image
 
 from nevel.formats.model import Model, write_model
 from nevel.formats.parameters import SavedParameter
+from nnabla.utils.create_cache import CreateCache
 from tests.project.conftest import mirror
 
 DATA = ["-d", "valid.csv"]
@@ -50,6 +51,17 @@ def test_copied_cells_stay_what_they_were(shop, line):
     assert shop.run("forward", line, "-d", "d.csv") == 0
     expected = [['a, "猫"', "-1.5", "-3.0"], ["'=1+2", "2", "4.0"], ["", "3", "6.0"]]
     assert shop.table()[1:] == expected
+
+
+@pytest.mark.parametrize("has_copy", [True, False])
+def test_a_cache_gives_its_rows_in_its_own_order(shop, line, has_copy):
+    CreateCache("valid.csv", shuffle=True).create("valid.cache")
+    rows = np.loadtxt("valid.cache/order.csv", int, delimiter=",")[:, 1]
+    copied = [shop.X[rows], shop.Y[rows]] if has_copy else [range(7)]
+    if not has_copy:
+        os.unlink("valid.cache/original.csv")
+    assert shop.run("forward", line, "-d", "valid.cache/") == 0
+    np.testing.assert_array_equal(np.array(shop.table()[1:], float).T, [*copied, 2 * shop.X[rows]])
 
 
 def test_the_dataset_is_not_overwritten(shop, line):

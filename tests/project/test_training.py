@@ -9,6 +9,7 @@ import yaml
 import nnabla.solvers as S
 from nevel.cli import main
 from nevel.formats.model import read_model
+from nnabla.utils.create_cache import CreateCache
 from tests.project.conftest import descend
 from tests.solvers import reference
 
@@ -156,6 +157,17 @@ def test_an_absent_device_gives_one_warning_and_no_cache_folder_is_made(shop, ca
     assert not Path("d.cache").exists()
 
 
+def test_a_cache_stands_in_for_its_dataset_until_that_changes(shop, caplog):
+    CreateCache("train.csv").create("d.cache")
+    os.unlink("train.csv")
+    text = shop.project(shop.optimizer()).replace('"train.csv"', '"train.csv" cache_dir: "d.cache"')
+    shop.train(text)
+    assert shop.weight() == pytest.approx(descend(shop, [0.1] * 6)[1])
+    shop.dataset("train.csv", shop.X, shop.X)
+    assert shop.train(text)[0]["cost"] == 0
+    assert "no longer matches" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
@@ -178,12 +190,16 @@ def test_a_faulty_project_is_one_message(shop, old, new, message):
 
 
 @pytest.mark.oracle
-def test_the_first_shuffled_epoch_and_random_draws_are_nnablas(shop, oracle):
+@pytest.mark.parametrize("cached", [False, True])
+def test_the_first_shuffled_epoch_and_random_draws_are_nnablas(shop, oracle, cached):
     shop.dataset("train.csv", np.linspace(-1, 1, 12), np.linspace(2, -2, 12))
     text = shop.project(shop.optimizer(), shop.monitor(), epochs=1, length=6)
     shop.dataset("valid.csv", shop.X[:6], shop.Y[:6])
     text = text.replace('"Constant" multiplier: 0', '"Normal" multiplier: 0.5')
     text = text.replace('"Constant" multiplier: 1', '"Uniform" multiplier: 1')
+    if cached:
+        CreateCache("train.csv").create("d.cache")
+        text = text.replace('"train.csv"', '"train.csv" cache_dir: "d.cache"')
     report = shop.train(text.replace('"train.csv"', '"train.csv" shuffle: true'))
     Path("theirs").mkdir()
     oracle(

@@ -1,6 +1,7 @@
 """A project's datasets, each opened once, and only if something uses it."""
 
 import contextlib
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,12 +10,15 @@ import numpy as np
 from nevel.base.errors import GraphError
 from nevel.data import CsvDataset, DataError, DataIterator, order
 from nevel.data.cache import ArrayCache
+from nevel.data.folders import is_stale
 from nevel.data.sources import OrderedSource
 from nevel.formats.errors import listing
+from nevel.formats.messages import Message
+from nevel.project.cached import CachedDataset
 from nevel.project.errors import ProjectError
 from nevel.project.project import Project, named
 
-Dataset = CsvDataset
+Dataset = CsvDataset | CachedDataset
 
 
 class Draw(NamedTuple):
@@ -37,11 +41,9 @@ class Datasets(contextlib.ExitStack):
     def __getitem__(self, name: str) -> Dataset:
         if name not in self._opened:
             declared = named(self._declared, name, "dataset")
-            if not declared.uri:
-                raise ProjectError(f"the dataset {name!r} has no uri; give it a CSV file.")
-            cache = ArrayCache(in_memory=True, on_disk=True)
-            normalize = not declared.no_image_normalization
-            self._opened[name] = CsvDataset(self._project.locate(declared.uri), normalize, cache)
+            self._opened[name] = open_dataset(
+                self._source(declared), not declared.no_image_normalization, keep_files=True
+            )
         return self._opened[name]
 
     def start(self, name: str, default_batch_size: int, position: dict[str, int] | None) -> None:
@@ -51,11 +53,11 @@ class Datasets(contextlib.ExitStack):
         dataset, declared = self[name], named(self._declared, name, "dataset")
         index, seed = self._declared.index(declared), self._project.seed
         rng = np.random.RandomState(index if seed is None else [seed, index])
-        size, variables = len(dataset), dataset.variables
+        variables = dataset.variables
         source = OrderedSource(
             lambda samples: tuple(dataset.take(each, samples) for each in variables),
             variables,
-            order.shuffled(size, rng) if declared.shuffle else order.in_sequence(size),
+            _orders(dataset, rng) if declared.shuffle else order.in_sequence(len(dataset)),
         )
         iterator = DataIterator(
             source,
@@ -79,6 +81,29 @@ class Datasets(contextlib.ExitStack):
 
     def positions(self) -> dict[str, dict[str, int]]:
         return {name: iterator.get_state() for name, iterator in self._iterators.items()}
+
+    def _source(self, declared: Message) -> str:
+        """The `cache_dir`, if that holds a cache which is to be used and is current."""
+        uri, cache = map(self._project.locate, (declared.uri, declared.cache_dir))
+        is_filled = declared.cache_dir and os.path.isdir(cache) and os.listdir(cache)
+        if is_filled and not (uri and (declared.overwrite_cache or is_stale(cache, uri))):
+            return cache
+        if not uri:
+            raise ProjectError(f"the dataset {declared.name!r} has no uri; give it a CSV file.")
+        return uri
+
+
+def open_dataset(uri: str, normalize: bool, keep_files: bool = False) -> Dataset:
+    """A CSV file or a cache folder. `keep_files` is for data that will be read again."""
+    if os.path.isdir(uri):
+        return CachedDataset(uri, normalize, keep_files)
+    return CsvDataset(uri, normalize, ArrayCache(in_memory=keep_files, on_disk=keep_files))
+
+
+def _orders(dataset: Dataset, rng: np.random.RandomState) -> Iterator[np.ndarray]:
+    if isinstance(dataset, CachedDataset):
+        return dataset.shuffled(rng)
+    return order.shuffled(len(dataset), rng)
 
 
 def find_sources(names: Iterable[str], datasets: Sequence[Dataset]) -> dict[str, Dataset]:

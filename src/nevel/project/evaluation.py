@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nevel.base.logger import logger
-from nevel.data import CsvDataset
 from nevel.graph import Variable
 from nevel.project import pictures
 from nevel.project.confusion import Confusion, find_labels
-from nevel.project.datasets import Dataset, find_sources, reading
+from nevel.project.datasets import Dataset, find_sources, open_dataset, reading
 from nevel.project.errors import ProjectError, within
 from nevel.project.executor import Executor, trained_executors
 from nevel.project.outputs import OutputColumns, csv_file
@@ -46,7 +45,7 @@ def evaluate(
     """
     with project.running():
         executors = trained_executors(project, batch_size)
-        dataset = CsvDataset(dataset_uri, _normalizes(project, dataset_uri))
+        dataset = open_dataset(dataset_uri, _normalizes(project, dataset_uri))
         judged = find_labels(executors, dataset)
 
         headings, sources = list(dataset.headings), [dataset.records(absolute_paths)]

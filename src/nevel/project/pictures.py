@@ -29,6 +29,8 @@ def learning_curve(path: Path, history: Sequence[Epoch], best: Epoch | None) -> 
         values = values[np.isfinite(values)]
         if values.size and 0 < values.min() < values.max() / 30:
             top.set_yscale("log")
+            top.yaxis.set_major_formatter("{x:g}")
+            top.yaxis.set_minor_formatter("")
         if best is not None:
             label = f"results.nnp (epoch {best.number})"
             top.axvline(best.number, color="0.4", linestyle=":", label=label)

@@ -69,7 +69,7 @@ class Project:
         """A relative path starts from the working folder or, failing that, from the project's."""
         path = uri.replace("\\", "/")
         beside = self.path.parent / path
-        return str(beside) if not os.path.exists(path) and os.path.exists(beside) else uri
+        return str(beside) if uri and not os.path.exists(path) and os.path.exists(beside) else uri
 
 
 def named(messages: Iterable[Message], name: str, kind: str) -> Message:
