@@ -1,8 +1,14 @@
 import numpy as np
 import pytest
 
-from nnabla.utils.data_iterator import data_iterator, data_iterator_simple
-from nnabla.utils.data_source import DataSource
+from nnabla.utils.data_iterator import (
+    data_iterator,
+    data_iterator_concat_datasets,
+    data_iterator_csv_dataset,
+    data_iterator_simple,
+)
+from nnabla.utils.data_source import DataSource, DataSourceWithFileCacheError
+from nnabla.utils.data_source_implements import CsvDataSource, SimpleDataSource
 
 
 class Digits(DataSource):
@@ -50,3 +56,55 @@ def test_mistakes_are_named():
         data_iterator(DataSource(), 1)
     with pytest.raises(ValueError, match=r"samples at \[0 1\] differ in shape"):
         data_iterator_simple(lambda i: (np.zeros(i),), 5, 2).next()
+
+
+def test_a_subclass_of_a_ready_source_is_obeyed(counting):
+    class Doubled(CsvDataSource):
+        def _get_data(self, position):
+            (y,) = super()._get_data(position)
+            return ([2 * y[0]],)
+
+    for file_cache in (False, True):
+        batches = data_iterator(Doubled(counting(3)), 3, with_file_cache=file_cache)
+        assert batches.next()[0].tolist() == [[0], [2], [4]]
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_concatenated_sources_keep_their_samples_together(tmp_path, stored):
+    parts = []
+    for name, rows in [("a.csv", range(4)), ("b.csv", range(4, 11))]:
+        (tmp_path / name).write_text("x,y\n" + "".join(f"{i},{-i}\n" for i in rows))
+        parts.append(CsvDataSource(tmp_path / name))
+    if not stored:
+        parts[0] = SimpleDataSource(lambda i: ([i], [-i]), 4)
+    x, y = data_iterator_concat_datasets(parts, 11, True, np.random.RandomState(3)).next()
+    assert x.ravel().tolist() == (-y).ravel().tolist()
+    assert x.ravel().tolist() == np.random.RandomState(3).permutation(11).tolist()
+    with pytest.raises(ValueError, match="equally many variables"):
+        data_iterator_concat_datasets([*parts, SimpleDataSource(lambda i: (i,), 1)], 1)
+
+
+@pytest.mark.parametrize("file_cache", [False, True])
+def test_samples_of_many_shapes_come_one_at_a_time(file_cache):
+    caches = {"with_memory_cache": True, "with_file_cache": file_cache}
+    batches = data_iterator_simple(lambda i: (np.ones(i, "u1"),), 3, 1, **caches)
+    assert [batches.next()[0].shape for _ in range(5)] == [(1, 0), (1, 1), (1, 2), (1, 0), (1, 1)]
+
+
+@pytest.mark.parametrize("folder", [None, "c"])
+def test_a_file_cache_asks_once_and_holds_only_numbers(tmp_path, folder):
+    options = {"with_file_cache": True, "cache_dir": folder and tmp_path / folder}
+    batches = data_iterator(Digits(False), 5, with_memory_cache=False, **options)
+    assert [batches.next()[1].tolist() for _ in range(2)] == [[1, 2, 3, 4, 5]] * 2
+    for value in ["cat", np.array([{}])]:
+        with pytest.raises(DataSourceWithFileCacheError):
+            data_iterator_simple(lambda i, value=value: (value,), 2, 1, **options)
+
+
+def test_writing_into_a_batch_harms_no_cache(counting):
+    own = data_iterator_simple(lambda i: (np.array([i]),), 3, 3, with_memory_cache=True)
+    for batches in (own, data_iterator_csv_dataset(counting(3), 3)):
+        for _ in range(3):
+            (y,) = batches.next()
+            assert y.ravel().tolist() == [0, 1, 2]
+            y += 1

@@ -126,7 +126,9 @@ class CsvDataset:
         if matrix is None:
             matrix = self._read_rows(number_columns)
         else:
-            self._row_numbers = array.array("q", table.row_numbers(first_row.number))
+            self._row_numbers: Sequence[int] = range(
+                first_row.number, first_row.number + len(matrix)
+            )
             matrix = (
                 matrix if number_columns == sorted(number_columns) else matrix[:, number_columns]
             )
@@ -136,14 +138,14 @@ class CsvDataset:
     def _read_rows(self, number_columns: list[int]) -> np.ndarray:
         """Note each row's number and file names, and return its numbers."""
         table, values = self._table, array.array("d")
-        self._row_numbers = array.array("q")
+        self._row_numbers = (row_numbers := array.array("q"))
         for row in self._body():
             if len(row.cells) > len(self.headings):
                 raise DataError(
                     f"{table.place(row.number, len(row.cells) - 1)}: the header has only "
                     f"{len(self.headings)} columns. Quote a cell that holds {table.delimiter!r}."
                 )
-            self._row_numbers.append(row.number)
+            row_numbers.append(row.number)
             values.extend(table.numbers(row, number_columns, self._notation))
             for column, names in self._names.items():
                 names.append(self._file_name(row, column))

@@ -238,11 +238,11 @@ def require_samples(source: DataSource) -> DataSource:
 
 
 def _share(size: int, count: int | None, number: int | None, drop_last: bool) -> tuple[int, int]:
-    """One of `count` ranges of equal length. The last ones move back to fit."""
+    """One of `count` ranges of equal length. One across the end moves back; later ones wrap."""
     if count is None or number is None or not 0 <= number < count:
         raise DataError(
             f"`slice_pos` must be from 0 to below `num_of_slices`, not {number} of {count}."
         )
     length = size // count if drop_last else -(-size // count)
-    end = min((number + 1) * length, size)
+    end = min(number * length % size + length, size)
     return end - length, end

@@ -62,6 +62,7 @@ def beside(file: Location, name: str) -> Location:
     return f"s3://{bucket}{key}"
 
 
+@functools.lru_cache(maxsize=1024)  # a batch asks several times about each of its cells
 def extension(name: str) -> str:
     """In lower case, with its dot."""
     if _scheme(name) in ("http", "https"):

@@ -115,7 +115,7 @@ class StoredSource(BulkSource):
         return self._rows(np.asarray(self._order)[positions])
 
     def _get_data(self, position: int) -> Sample:
-        return tuple(array[0] for array in self._rows(np.array([self._order[position]])))
+        return tuple(array[0, ...] for array in self._rows(np.array([self._order[position]])))
 
     def reset(self) -> None:
         self._order = self._draw() if self._shuffle else np.arange(self._size)
@@ -124,11 +124,12 @@ class StoredSource(BulkSource):
 
 def is_bulk(source: DataSource) -> TypeGuard[BulkSource]:
     """Whether `_take` speaks for the source: a program's subclass may give other samples."""
-    return isinstance(source, BulkSource) and not any(
-        name in vars(cls) and not cls.__module__.startswith(f"{__package__}.")
-        for cls in type(source).__mro__
-        for name in ("_get_data", "next")
-    )
+    return isinstance(source, BulkSource) and _is_ours(source._get_data) and _is_ours(source.next)
+
+
+def _is_ours(method: object) -> bool:
+    """A wrapper made with `functools.wraps` claims our module, but its code is elsewhere."""
+    return getattr(method, "__globals__", {}).get("__package__") == __package__
 
 
 def is_stored(source: DataSource) -> TypeGuard[StoredSource]:

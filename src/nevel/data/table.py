@@ -5,13 +5,14 @@ import io
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from nevel.data.errors import DataError
 from nevel.data.locations import Location, read_bytes
 from nevel.data.notation import Notation
+from nevel.data.plain import read_matrix
 from nevel.data.text import decode
 
 DELIMITERS = ",;\t"
@@ -108,17 +109,7 @@ class Table:
         """All rows from this one on, read at speed, if each is a line of `width` plain numbers."""
         if b'"' in self._utf8:
             return None
-        try:
-            options: dict[str, Any] = {"delimiter": self.delimiter, "comments": None, "ndmin": 2}
-            numbers = np.loadtxt(self._lines(), skiprows=first_row - 1, **options)
-        except ValueError:
-            return None
-        return numbers if numbers.shape[1] == width else None
-
-    def row_numbers(self, first_row: int) -> list[int]:
-        """The numbers of the rows that `matrix` has read."""
-        lines = enumerate(self._lines(), start=1)
-        return [number for number, line in lines if number >= first_row and not line.isspace()]
+        return read_matrix(self._utf8, first_row - 1, self.delimiter, width)
 
     def cell(self, row: Row, column: int) -> str:
         """A cell that must not be empty."""
@@ -132,12 +123,10 @@ class Table:
             raise DataError(f"{self.place(row.number, column)}: {cell!r} is not a number.")
         return float(plain)
 
-    def _lines(self) -> Iterator[str]:
-        return io.TextIOWrapper(io.BytesIO(self._utf8), "utf-8", newline="")
-
     def _split(self, delimiter: str) -> Iterator[Row]:
         # The added blank line comes out as an empty record, unless an open quote swallows it.
-        lines = itertools.chain(self._lines(), ["\n"])
+        text = io.TextIOWrapper(io.BytesIO(self._utf8), "utf-8", newline="")
+        lines = itertools.chain(text, ["\n"])
         records = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         number, following = 0, [""]
         try:
