@@ -8,7 +8,7 @@ import numpy as np
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
-from nevel.formats import limits
+from nevel.formats import limits, plain_text
 from nevel.formats.errors import ModelError, ProtobufError, TextError, likely_format
 
 Message: TypeAlias = Any
@@ -35,6 +35,8 @@ def decode_text(data: bytes, name: str, message: Message) -> Message:
     """Merge `data`, as UTF-8 or with a byte order mark as UTF-16, into `message`; return that."""
     limits.check_size(name, len(data), limits.TEXT_BYTES)
     text = _as_text(data, name).replace("\r\n", "\n").replace("\r", "\n")
+    if plain_text.try_merge(text, message):
+        return message
     try:
         return text_format.Merge(text, message)
     except text_format.ParseError as error:
@@ -45,7 +47,7 @@ def decode_text(data: bytes, name: str, message: Message) -> Message:
 
 def encode_text(message: Message) -> bytes:
     # Escapes keep the file ASCII, which nnabla reads the same under every locale.
-    return text_format.MessageToString(message, as_utf8=False).encode()
+    return plain_text.to_text(message).encode()
 
 
 def _as_text(data: bytes, name: str) -> str:

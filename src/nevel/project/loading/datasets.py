@@ -6,9 +6,8 @@ from pathlib import Path
 
 from numpy.random import RandomState
 
-from nevel.data.creation import CreateCache
-from nevel.data.factories import data_iterator_cache, data_iterator_csv_dataset
-from nevel.data.iterator import DataIterator
+from nevel.data import CreateCache, DataIterator, data_iterator_cache, data_iterator_csv_dataset
+from nevel.data.folders import is_stale
 from nevel.project.errors import ProjectError
 
 
@@ -34,14 +33,15 @@ def create_dataset(
 ) -> Dataset:
     """The dataset with these fields of a `Dataset` message. Its place in the file seeds its order.
 
-    A `cache_dir` is filled on first use: at once with `create_cache_explicitly`, or else by the
-    iterator that reads the CSV file.
+    A `cache_dir` that is empty or stale is filled on first use: at once with
+    `create_cache_explicitly`, or else by the iterator that reads the CSV file.
     """
     normalize, rng = not no_image_normalization, RandomState(dataset_index)
 
     def iterate() -> DataIterator:
         nonlocal overwrite_cache
-        if not cache_dir or overwrite_cache or not any(Path(cache_dir).glob("*")):
+        cached = cache_dir and any(Path(cache_dir).glob("*"))
+        if not cached or (uri and (overwrite_cache or is_stale(cache_dir, uri))):
             if not uri:
                 raise ProjectError(f"Dataset {dataset_index} has no uri; give it a CSV file.")
             overwrite_cache = False
