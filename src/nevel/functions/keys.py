@@ -9,6 +9,7 @@ import numpy as np
 
 from nevel.array import NdArray, Shape
 from nevel.base.errors import GraphError
+from nevel.base.numbers import as_integer
 from nevel.graph import Variable
 
 Positions: TypeAlias = np.ndarray | Variable | NdArray
@@ -110,6 +111,8 @@ def _read(part: Any) -> Any:
     if part is None or part is Ellipsis:
         return part
     if isinstance(part, slice):
+        bounds = part.start, part.stop, part.step
+        part = slice(*(None if bound is None else as_integer(bound) for bound in bounds))
         if part.step == 0:
             raise SubscriptError(f"The step of {part} must not be 0.")
         return part

@@ -174,6 +174,9 @@ class Call:
                 kind = _KINDS.get(argument.kind, f"a {argument.kind}")
                 message = f"{self.op.snake_name}: `{name}` must be {kind}, not {value!r}."
                 raise TypeError(message) from None
+            except OverflowError:
+                message = f"{self.op.snake_name}: `{name}` is {value}, which 64 bits cannot hold."
+                raise OverflowError(message) from None
 
     def _name_inputs(self) -> None:
         omit, count = self.op.omit, len(self.input_shapes)

@@ -54,6 +54,7 @@ Ints = tuple[int, ...]
 Floats = tuple[float, ...]
 Attached = TypeVar("Attached", bound=Callable[..., Any])
 REQUIRED = inspect.Parameter.empty
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 REGISTRY: dict[str, Op] = {}
 """Every op, by the type name that it has in model files."""
@@ -237,6 +238,20 @@ def _attach(
     return attach
 
 
+def _integer(value: Any) -> int:
+    if not -(2**63) <= (integer := as_integer(value)) < 2**63:
+        raise OverflowError
+    return integer
+
+
+def _real(value: Any) -> float:
+    """Beyond float32 it becomes infinite, as in nnabla. PyTorch would refuse it in mid-run."""
+    if abs(real := as_real(value)) <= _LARGEST_FLOAT:
+        return real
+    with np.errstate(over="ignore"):
+        return float(np.float32(real))
+
+
 def _text(value: Any) -> str:
     if not isinstance(value, str):
         raise TypeError
@@ -250,11 +265,11 @@ def _communicator(value: Any) -> Communicator:
 
 
 _COERCIONS: dict[str, Callable[[Any], Any]] = {
-    "int": as_integer,
-    "float": as_real,
+    "int": _integer,
+    "float": _real,
     "bool": bool,
     "str": _text,
     "Communicator": _communicator,
-    "Ints": lambda values: tuple(map(as_integer, values)),
-    "Floats": lambda values: tuple(map(as_real, values)),
+    "Ints": lambda values: tuple(map(_integer, values)),
+    "Floats": lambda values: tuple(map(_real, values)),
 }
