@@ -6,7 +6,10 @@ Each row of the tests' op table is grown to an ordinary size, and run forward an
 static graph. An op's line shows its worst row: the one with the lowest ratio of nnabla's time to
 nevel's. nnabla uses one core, so both get one thread. A time is the least CPU time of several
 steps, and a row that nevel loses is raced again, in case it lost to noise. The exit status is 1 if
-an op's ratio is below `--least`. `NEVEL_ENGINE=interpret` measures what a dynamic graph gets.
+an op's ratio is below `--least`. Run it on idle cores: other programs evict the caches, which
+slows nevel's many short calls more than nnabla's loops.
+
+`NEVEL_ENGINE=interpret` measures what a dynamic graph gets.
 """
 
 import argparse
@@ -130,7 +133,7 @@ def main():
         help="a Python with nnabla 1.39.0; by default $NNABLA_PYTHON",
     )
     parser.add_argument("--elements", type=int, default=2**18, help="in a row's largest array")
-    parser.add_argument("--seconds", type=float, default=0.01, help="for each row and library")
+    parser.add_argument("--seconds", type=float, default=0.03, help="for each row and library")
     parser.add_argument("--every-row", action="store_true", help="and not only an op's worst")
     parser.add_argument("--least", type=float, default=0.8, help="the lowest ratio that passes")
     args = parser.parse_args()
