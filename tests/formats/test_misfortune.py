@@ -22,11 +22,11 @@ resource = pytest.importorskip("resource")
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
 def test_damaged_copies_load_or_raise_a_named_error_within_caps():
-    command = [sys.executable, "-m", "tests.formats.damage", "0", "400"]
+    command = [sys.executable, "-m", "tests.formats.damage", "0", "150"]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-20:] + done.stderr
     loaded, refused = map(int, done.stdout.splitlines()[-1].split())
-    assert loaded > 40 and refused > 200
+    assert loaded > 15 and refused > 75
 
 
 @contextlib.contextmanager

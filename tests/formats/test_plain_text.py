@@ -39,6 +39,7 @@ def test_random_messages_print_as_protobuf_prints_them_and_come_back(seed):
         assert back == message
 
 
+@pytest.mark.filterwarnings("ignore:invalid escape sequence")
 def test_whatever_is_accepted_means_what_it_does_to_protobuf():
     text = """# a comment
     network { name: "a\\\\b" batch_size: 010 variable: { shape { dim:-1 } shape {} } function {

@@ -1,4 +1,7 @@
-"""How a `Network` message is wired: the order its functions run in, and whether it holds up."""
+"""How a `Network` message is wired: the order its functions run in, and whether it holds up.
+
+Repeated fields are sliced into lists, which is several times as fast as iterating over them.
+"""
 
 from collections.abc import Mapping
 
@@ -17,10 +20,13 @@ def check_network(network: Message, parameters: Mapping[str, SavedParameter], pl
     if network.batch_size < 0:
         raise ModelError(f"{place} has the batch size {network.batch_size}.")
     network = loops.unroll(network, place)
+    checked = set()
     for variable in network.variable:
         limits.check_depth(place, variable.name)
-        shape = resolve_shape(variable.shape.dim, network.batch_size or 1)
-        limits.check_shape(f"{place}: the variable {variable.name!r}", shape)
+        shape = resolve_shape(variable.shape.dim[:], network.batch_size or 1)
+        if shape not in checked:
+            limits.check_shape(f"{place}: the variable {variable.name!r}", shape)
+            checked.add(shape)
         stored = parameters.get(variable.name) if variable.type == "Parameter" else None
         if stored is not None and stored.array.shape != shape:
             raise ModelError(
@@ -36,9 +42,9 @@ def running_order(network: Message, place: str) -> list[Message]:
     The search is depth first from the outputs, and takes the last input first. That is nnabla's
     order too, and it decides which parameter gets which random numbers.
     """
-    functions = list(network.function)
+    functions = network.function[:]
     producers = _producers(network, place)
-    sources = [[producers[name] for name in f.input if name in producers] for f in functions]
+    sources = [[producers[name] for name in f.input[:] if name in producers] for f in functions]
     read = {source for listed in sources for source in listed}
     order, done = [], set()
     # What is left after the outputs leads to none of them, and so lies on or before a cycle.
@@ -62,13 +68,14 @@ def _producers(network: Message, place: str) -> dict[str, int]:
     declared = {variable.name for variable in network.variable}
     producers: dict[str, int] = {}
     for index, function in enumerate(network.function):
-        for name in (*function.input, *function.output):
+        outputs = function.output[:]
+        for name in function.input[:] + outputs:
             if name not in declared:
                 raise ModelError(
                     f"{place}: the function {function.name!r} uses the variable {name!r}, "
                     "which is not declared."
                 )
-        for name in function.output:
+        for name in outputs:
             if name in producers:
                 raise ModelError(
                     f"{place}: the variable {name!r} is written by both "

@@ -57,12 +57,12 @@ def read_arguments(message: Message) -> dict[str, Any]:
         return {}
     stored = getattr(message, member)
     arguments: dict[str, Any] = {}
-    for field in _storable_fields(stored):
+    for field in _storable_fields(stored.DESCRIPTOR):
         value = getattr(stored, field.name)
         if field.message_type is None:
-            arguments[field.name] = value if isinstance(value, str | int | float) else list(value)
+            arguments[field.name] = value if isinstance(value, str | int | float) else value[:]
         else:
-            arguments[field.name] = list(value.dim)
+            arguments[field.name] = value.dim[:]
     if "comm" in stored.DESCRIPTOR.fields_by_name:
         arguments["comm"] = _ThisProcess(stored.group)
     return arguments
@@ -76,7 +76,7 @@ def write_arguments(message: Message, arguments: Mapping[str, Any]) -> None:
         return
     stored = getattr(message, member)
     stored.SetInParent()
-    for field in _storable_fields(stored):
+    for field in _storable_fields(stored.DESCRIPTOR):
         value = arguments[field.name]
         if field.message_type is not None:
             getattr(stored, field.name).dim.extend(value)
@@ -86,7 +86,8 @@ def write_arguments(message: Message, arguments: Mapping[str, Any]) -> None:
             setattr(stored, field.name, value)
 
 
-def _storable_fields(stored: Message) -> list[Any]:
+@functools.cache
+def _storable_fields(descriptor: Any) -> list[Any]:
     """Numbers, texts, lists of them and shapes: all but a communicator."""
-    fields = stored.DESCRIPTOR.fields
+    fields = descriptor.fields
     return [each for each in fields if not each.message_type or each.message_type.name == "Shape"]

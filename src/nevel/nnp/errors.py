@@ -12,7 +12,3 @@ class UnknownNameError(NevelError, KeyError, ValueError):
 
 class ContentsError(NevelError, ValueError):
     """Something given to `save` that a model file cannot hold."""
-
-
-class UnsupportedError(NevelError, NotImplementedError):
-    """A feature of nnabla's models that nevel does not have."""

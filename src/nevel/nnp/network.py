@@ -60,9 +60,10 @@ def function_of(ctx: Context | None, f: Message) -> Function:
 def missing_parameters(proto: Message) -> list[str]:
     """The parameters that a network reads and the current scope lacks."""
     proto = loops.unroll(proto)
-    read = {name for function in proto.function for name in function.input}
     names = (variable.name for variable in proto.variable if variable.type == "Parameter")
-    return [name for name in names if name in read and get_parameter(name) is None]
+    absent = [name for name in names if get_parameter(name) is None]
+    read = {name for function in proto.function for name in function.input[:]} if absent else ()
+    return [name for name in absent if name in read]
 
 
 def build_network(
@@ -84,8 +85,11 @@ def build_network(
     rng = RandomState(0) if rng is None else rng
     builder = _Builder(network_proto, batch_size, rng, overrides or Overrides())
     for function in wiring.running_order(network_proto, place):
-        with _blaming(f"{place}, function {function.name!r}"):
+        try:
             builder.add(function)
+        except (GraphError, ModelError):
+            with _blaming(f"{place}, function {function.name!r}"):
+                raise
     with _blaming(place):
         return builder.finish()
 
@@ -108,27 +112,30 @@ class _Builder:
         self.new_parameters: dict[str, Variable] = {}
         self.read: set[str] = set()
         self.written: set[str] = set()
+        self.checked_shapes: set[Shape] = set()
 
     def add(self, function: Message) -> None:
         """Link one function, whose inputs are leaves or the outputs of those added before."""
-        op = op_of(function.type)
-        if not function.output:
+        op, read, written = op_of(function.type), function.input[:], function.output[:]
+        if not written:
             raise ModelError("it has no output.")
-        for name in function.input:
+        for name in read:
             if name not in self.variables:
                 self._keep(name, self._leaf(name))
-        self.read.update(function.input)
-        self.written.update(function.output)
-        inputs = [self.variables[name] for name in function.input]
+        self.read.update(read)
+        self.written.update(written)
+        inputs = [self.variables[name] for name in read]
         if self.overrides.revise:
             self.overrides.revise(function, inputs)
         arguments = sized_arguments(function.type, read_arguments(function), self.batch_size)
         made = Function(op, None, arguments)(
-            *inputs, n_outputs=len(function.output), auto_forward=self.overrides.auto_forward
+            *inputs, n_outputs=len(written), auto_forward=self.overrides.auto_forward
         )
         outputs = made if isinstance(made, tuple) else (made,)
-        for name, output in zip(function.output, outputs, strict=True):
-            limits.check_shape(f"its output {name!r}", output.shape)
+        for name, output in zip(written, outputs, strict=True):
+            if output.shape not in self.checked_shapes:
+                limits.check_shape(f"its output {name!r}", output.shape)
+                self.checked_shapes.add(output.shape)
             self._keep(name, output)
 
     def finish(self) -> Network:

@@ -6,13 +6,19 @@ from nevel.array import Context
 from nevel.base.errors import GraphError
 from nevel.base.lazy import torch
 from nevel.base.logger import logger
+from nevel.compat.process import current_communicator
 from nevel.formats.messages import Message
 from nevel.project.errors import ProjectError
 
 
 def choose_context(declared: Message, override: str | None = None) -> Context:
-    """`declared` is a `Context` message. `override` is `cpu` or `cudnn`, with an optional `:ID`."""
+    """`declared` is a `Context` message. `override` is `cpu` or `cudnn`, with an optional `:ID`.
+
+    Under a communicator, the device is the local rank.
+    """
     wanted = _from_message(declared) if override is None else _from_text(override)
+    if (communicator := current_communicator()) is not None:
+        wanted.device_id = str(communicator.local_rank)
     if _is_present(wanted):
         return wanted
     logger.warning(

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from nevel.base.errors import GraphError, NevelError
 from nevel.formats.errors import ModelError
-from nevel.nnp.errors import UnsupportedError
 
 
 class ProjectError(NevelError, ValueError):
@@ -21,5 +20,5 @@ def within(place: str) -> Iterator[None]:
     """Put `place` before the message of an error in a project or its graphs."""
     try:
         yield
-    except (ProjectError, GraphError, ModelError, UnsupportedError) as error:
+    except (ProjectError, GraphError, ModelError) as error:
         raise ProjectError(f"{place}: {error}") from error

@@ -60,12 +60,18 @@ class ProtoNetwork:
         if batch_size is None and inputs and inputs[0].shape:
             first = self.variables[self.inputs[0]].shape[:1]
             batch_size = None if first == inputs[0].shape[:1] else inputs[0].shape[0]
+        proto = self._as_declared() if batch_size is None else self.as_proto()
+        return self.build(proto, batch_size, given)
+
+    def build(
+        self, proto: Message, batch_size: int | None, given: Mapping[str, Variable | None]
+    ) -> Any:
+        """As a call, with this network's message at hand, and with the inputs by name."""
         overrides = Overrides(
             {name: variable for name, variable in given.items() if variable is not None},
             {name: False for name, each in self.parameters.items() if not each.need_grad},
             auto_forward=modes.current.auto_forward,
         )
-        proto = self._as_declared() if batch_size is None else self.as_proto()
         scope = parameter_scope("", self.owner.parameter_scope)
         with scope, modes.context_scope(self.current_context):
             built = build_network(proto, batch_size, self.rng, overrides).variables

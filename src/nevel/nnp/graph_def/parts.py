@@ -107,7 +107,7 @@ class ProtoVariable(_Part):
         """Take over the edits to `proto`, and `renames`. It draws nothing, so `rng` is unused."""
         proto = self._take_back()
         self.name, self.type = (renames or {}).get(proto.name, proto.name), proto.type
-        self.shape = tuple(proto.shape.dim)
+        self.shape = tuple(proto.shape.dim[:])
         self.initializer = proto.initializer if proto.HasField("initializer") else None
 
     def clone(self) -> ProtoVariable:
@@ -161,8 +161,9 @@ class ProtoFunction(_Part):
         """Take over the edits to `proto`, and call its variables as `renames` says."""
         proto = self._take_back()
         self.name, self.type, self.args = proto.name, proto.type, read_arguments(proto)
-        self.inputs, self.outputs = list(proto.input), list(proto.output)
-        self.rename(renames or {})
+        self.inputs, self.outputs = proto.input[:], proto.output[:]
+        if renames:
+            self.rename(renames)
 
     def rename(self, renames: Mapping[str, str]) -> None:
         self.inputs = [renames.get(name, name) for name in self.inputs]

@@ -51,7 +51,7 @@ class Info:
         context: Context,
     ) -> None:
         self.proto, self.batch_size, self.default_context = model.proto, batch_size, context
-        proto = loops.unroll_all(model.proto)
+        self.unrolled = proto = loops.unroll_all(model.proto)
         self.global_config, given = GlobalConfig(context), proto.training_config
         self.training_config = TrainingConfig(
             given.max_epoch, given.iter_per_epoch, given.save_best, given.monitor_interval or 10
@@ -110,7 +110,10 @@ def load(
         missing = {
             key: None for key, each in declared if each.required and not each.variable_instance
         }
-        link_components(info)
+        with modes.auto_forward(False):
+            for name, proto in {each.name: each for each in info.unrolled.network}.items():
+                info.networks[name].build(proto, info.networks[name].batch_size, {})
+        _link_users(info)
     if missing and not exclude_parameter:
         logger.warning(
             "%s has no values for %s. They start from their initializers, untrained.",
@@ -138,9 +141,14 @@ def base_load(
 
 def link_components(info: Info) -> None:
     """Build each network once, and link the optimizers, monitors and executors to the graphs."""
-    with modes.auto_forward(False), modes.context_scope(info.default_context):
+    with modes.auto_forward(False):
         for network in info.networks.values():
             network()
+    _link_users(info)
+
+
+def _link_users(info: Info) -> None:
+    with modes.auto_forward(False), modes.context_scope(info.default_context):
         for users in info.optimizers, info.monitors, info.executors:
             for user in users.values():
                 _link(user, info)
