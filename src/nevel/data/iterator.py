@@ -60,6 +60,11 @@ class DataIterator:
         self._reset()
 
     @property
+    def _shuffle(self) -> bool:
+        """Programs that save a project again read this."""
+        return self._data_source.shuffle
+
+    @property
     def size(self) -> int:
         return self._data_source.size
 

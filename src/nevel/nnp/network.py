@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from numpy.random import RandomState
 
 from nevel.array import Context, Shape
+from nevel.base.collector import collector_paused
 from nevel.base.errors import GraphError
 from nevel.base.logger import logger
 from nevel.formats import limits, loops, wiring
@@ -66,6 +67,7 @@ def missing_parameters(proto: Message) -> list[str]:
     return [name for name in absent if name in read]
 
 
+@collector_paused()
 def build_network(
     network_proto: Message,
     batch_size: int | None = None,

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from numpy.random import RandomState
 
 from nevel.array import Context
+from nevel.base.collector import collector_paused
 from nevel.base.errors import GraphError
 from nevel.base.logger import logger
 from nevel.formats import loops, streams
@@ -81,6 +82,7 @@ class Info:
         self.executors = OrderedDict((each.name, Executor(each)) for each in proto.executor)
 
 
+@collector_paused()
 def load(
     filenames: Files,
     prepare_data_iterator: bool | None = True,
