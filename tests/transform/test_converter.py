@@ -81,6 +81,15 @@ def test_no_grad_shares_parameters_and_leaves_their_flags():
     assert (z.need_grad, y.need_grad, w.need_grad) == (False, True, True)
 
 
+def test_no_grad_lets_the_gradient_through_to_an_input():
+    x = random_variable(1, 3).apply(need_grad=True)
+    z, w = PF.affine(x, 1).no_grad(), nn.get_parameters()["affine/W"]
+    z.forward()
+    z.backward()
+    assert_close(x.g, w.d.T)
+    assert not w.g.any()
+
+
 def test_test_mode_uses_running_statistics_and_drops_dropout():
     x = random_variable(4, 2)
     y = F.dropout(PF.batch_normalization(x, eps=0, param_init={"var": np.full((1, 2), 4.0)}))

@@ -35,15 +35,16 @@ class IdentityModifier(FunctionModifier):
 
 
 class NoGradModifier(FunctionModifier):
-    """Copies the graph so that it shares all inputs and parameters, but asks for no gradient."""
+    """Copies the graph so that it shares its parameters, but only its inputs get gradients."""
 
     def counterpart(self, variable: Variable) -> Variable:
         found = super().counterpart(variable)
-        return found.get_unlinked_variable(False) if found.need_grad else found
+        is_parameter = found.parent is None and found.data.storage.steady
+        return found.get_unlinked_variable(False) if is_parameter else found
 
 
 def no_grad(self: Variable) -> Variable:
-    """This variable's counterpart in a copy of its graph that asks for no gradient."""
+    """This variable's counterpart in a copy of its graph whose parameters are fixed."""
     return GraphConverter([NoGradModifier()]).convert(self)
 
 
