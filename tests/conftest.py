@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from nevel.base import settings
-from nevel.graph import rebuilt, schedule
+from nevel.graph import alone, rebuilt, schedule
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -60,6 +60,8 @@ def use_tier(monkeypatch):
         monkeypatch.setattr(schedule, "INTERPRETED_RUNS", 0)
         monkeypatch.setattr(rebuilt, "INTERPRETED_RUNS", 0)
         monkeypatch.setattr(rebuilt, "memory", type(rebuilt.memory)())
+        monkeypatch.setattr(alone, "INTERPRETED_RUNS", 0)
+        monkeypatch.setattr(alone, "memory", type(alone.memory)())
 
     return use
 

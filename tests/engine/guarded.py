@@ -21,6 +21,7 @@ from nevel.engine import memory, run
 from nevel.engine.native import target
 from nevel.graph import plan_at_once
 from tests.ops import reference as ref
+from tests.ops import rows_filters
 
 TILINGS = {"avx512": (16, 32), "avx2": (8, 16), "neon": (4, 32)}
 SIZES = [1, 2, 3, 5, 7, 8, 13, 16, 17, 31, 32, 49, 64, 65, 100, 130]
@@ -196,8 +197,43 @@ def movement(rng):
     return by_nevel, by_numpy, [tuple(shape), tuple(shape)]
 
 
+def deconvolution(rng):
+    group, fan, maps = pick(rng, [1, 1, 2]), pick(rng, SIZES[:10]), pick(rng, SIZES[:10])
+    kernel, stride, last = some(rng, 2, 4, 2), some(rng, 1, 3, 2), rng.random() < 0.3
+    args = {"pad": some(rng, 0, 1, 2), "stride": stride, "dilation": some(rng, 1, 2, 2)}
+    args |= {"output_padding": tuple(int(rng.integers(each)) for each in stride)}
+    args |= {"group": group, "channel_last": last}
+    size = some(rng, 2, 9, 2)
+    x = (2, *size, fan * group) if last else (2, fan * group, *size)
+    w = (fan * group, *kernel, maps) if last else (fan * group, maps, *kernel)
+    return (
+        lambda *x: F.deconvolution(*x, **args),
+        lambda *x: rows_filters.deconvolution(*x, **args),
+        [x, w, (maps * group,)],
+    )
+
+
+def resizing(rng):
+    shape, kernel = (2, pick(rng, SIZES), *some(rng, 2, 5, 2)), some(rng, 1, 3, 2)
+    margins, start = some(rng, 0, 2, 6), (0, *some(rng, 0, 1, 2), 0)
+    ends = shape[0], shape[1] + 1, *shape[2:]
+
+    def by_nevel(x, row):
+        large = F.unpooling(x, kernel) * F.broadcast(row, (*shape[:2], 1, shape[3] * kernel[1]))
+        small = F.pad(F.average_pooling(large * large, kernel), (1, 1, *margins[2:]))
+        return F.slice(small, start, ends, (1, 1, 1, 1))
+
+    def by_numpy(x, row):
+        large = x.repeat(kernel[0], 2).repeat(kernel[1], 3) * row
+        small = (large * large).reshape(*shape[:3], kernel[0], shape[3], kernel[1]).mean((3, 5))
+        padded = np.pad(small, [(0, 0), (1, 1), margins[2:4], margins[4:]])
+        return padded[tuple(map(slice, start, ends))]
+
+    return by_nevel, by_numpy, [shape, (1, 1, 1, shape[3] * kernel[1])]
+
+
 FAMILIES = [affine, batch_matmul, convolution, depthwise, pooling, rows, columns, movement]
-FAMILIES += [winograd, attention]
+FAMILIES += [winograd, attention, deconvolution, resizing]
 
 
 def check(family, seed):

@@ -8,6 +8,7 @@ cannot be trusted at all.
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import itertools
 import weakref
@@ -34,7 +35,10 @@ def allocate(size: int, dtype: np.dtype = FLOAT) -> np.ndarray:
 
 
 def address_of(array: np.ndarray) -> int:
-    return array.__array_interface__["data"][0]
+    try:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # several times faster
+    except (TypeError, ValueError):  # it is empty, read-only or not contiguous
+        return array.__array_interface__["data"][0]
 
 
 @functools.cache

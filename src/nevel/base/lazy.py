@@ -9,7 +9,7 @@ import numpy as np
 
 from nevel.base.threads import openmp
 
-__all__ = ["LazyModule", "torch"]
+__all__ = ["LazyModule", "torch", "torch_is_used"]
 
 
 class LazyModule:
@@ -31,6 +31,11 @@ class LazyModule:
 def _prepare_torch() -> None:
     openmp()  # before PyTorch loads it with other settings
     _keep_freed_memory()
+
+
+def torch_is_used() -> bool:
+    """Whether nevel has needed PyTorch yet. What the program itself imports does not count."""
+    return _prepare_torch.cache_info().currsize > 0
 
 
 def _keep_freed_memory() -> None:

@@ -182,6 +182,12 @@ class Step:
         return self.action.routine
 
     @property
+    def multiplications(self) -> int:
+        """Those that its kernels really do, which for Winograd's are fewer than the op's."""
+        uses = self.action.uses if isinstance(self.action, Native) else ()
+        return sum(use.kernel.multiplications for use in uses)
+
+    @property
     def output(self) -> Value:
         (output,) = self.outputs
         return output

@@ -8,6 +8,8 @@ import numpy as np
 from nevel.array.storage import ALIGNMENT, allocate
 from nevel.engine.ir import Delivery, Step, Store, Value
 
+_BYTE = np.dtype(np.uint8)
+
 
 class _Arena:
     def __init__(self) -> None:
@@ -39,8 +41,23 @@ class _Arena:
         holes.insert(at, (start, end))
 
 
+class Workspace:
+    """Memory for plans that take turns. It grows by doubling, and older plans keep their block."""
+
+    def __init__(self) -> None:
+        self._block = allocate(0, _BYTE)
+
+    def take(self, size: int) -> np.ndarray:
+        if size > self._block.size:
+            self._block = allocate(max(size, 2 * self._block.size), _BYTE)
+        return self._block
+
+
 def assign(
-    steps: Sequence[Step], elsewhere: Collection[Value], backward_repeats: bool
+    steps: Sequence[Step],
+    elsewhere: Collection[Value],
+    backward_repeats: bool,
+    workspace: Workspace | None = None,
 ) -> dict[Value, np.ndarray]:
     """Flat arrays for the values that own memory, but for those that live `elsewhere`."""
     last_forward = sum(not step.backward for step in steps) - 1
@@ -75,7 +92,7 @@ def assign(
         for value in dying.get(index, ()):
             arena.give_back(starts[value], _footprint(value))
 
-    block = allocate(arena.size, np.dtype(np.uint8))
+    block = workspace.take(arena.size) if workspace and not lasting else allocate(arena.size, _BYTE)
     return {
         value: block[start : start + value.size * value.dtype.itemsize].view(value.dtype)
         for value, start in starts.items()

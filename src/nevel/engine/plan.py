@@ -11,7 +11,8 @@ import numpy as np
 from nevel.base.settings import Tier
 from nevel.engine import memory, rules
 from nevel.engine.buffer import Buffer
-from nevel.engine.ir import Host, Load, Step, Store, Value, View
+from nevel.engine.ir import Host, Load, Native, Step, Store, Torch, Value, View
+from nevel.engine.native import helpers
 from nevel.engine.native import target as targets
 from nevel.engine.rewrite import Rules, Writer, rewrite
 from nevel.engine.run import Pass
@@ -26,7 +27,9 @@ class Plan:
         tier: Tier,
         backward_repeats: bool,
         target: targets.Target | None = None,
+        workspace: memory.Workspace | None = None,
     ) -> None:
+        """A `workspace` is for a plan of one pass that lends nothing."""
         self.target = target or targets.host()
         for each in rules.NATIVE if tier is Tier.NATIVE and targets.SUPPORTED else [Rules()]:
             steps = rewrite(steps, each, self.target)
@@ -34,10 +37,18 @@ class Plan:
         self._in_place = _stores_in_place(self.steps)
         outside = {step.inputs[0].base for step in self._in_place}
         outside.update(step.output for step in self.steps if isinstance(step.action, Load))
-        arrays = memory.assign(self.steps, outside, backward_repeats)
+        arrays = memory.assign(self.steps, outside, backward_repeats, workspace)
         self._buffers = {value: Buffer(value.size, value.dtype) for value in (*arrays, *outside)}
         for value, array in arrays.items():
             self._buffers[value].point_at(array)
+
+    @property
+    def needs_torch(self) -> bool:
+        return any(isinstance(step.action, Torch) for step in self.steps)
+
+    @property
+    def multiplications(self) -> int:
+        return sum(step.multiplications for step in self.steps)
 
     @functools.cached_property
     def forward(self) -> Pass:
@@ -48,6 +59,8 @@ class Plan:
         return self._pass([step for step in self.steps if step.backward])
 
     def _pass(self, steps: list[Step]) -> Pass:
+        natives = (step.action for step in self.steps if isinstance(step.action, Native))
+        helpers.load_all((use.kernel for each in natives for use in each.uses), self.target)
         return Pass(steps, self._buffers, self._in_place, self.target)
 
     def __str__(self) -> str:

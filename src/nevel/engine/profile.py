@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from nevel.engine.ir import Native, Step
+from nevel.engine.ir import Step
 from nevel.engine.plan import Plan
 
 
@@ -15,13 +15,6 @@ from nevel.engine.plan import Plan
 class StepTime:
     step: Step
     seconds: float
-
-    @property
-    def multiplications(self) -> int:
-        """Those that its kernels really do, which for Winograd's are fewer than the op's."""
-        action = self.step.action
-        uses = action.uses if isinstance(action, Native) else ()
-        return sum(use.kernel.multiplications for use in uses)
 
     @property
     def bytes(self) -> int:
@@ -35,7 +28,7 @@ class StepTime:
         from nevel.engine.native import limits  # compiles and measures
 
         return max(
-            (self.multiplications / limits.multiplications_per_second(), "arithmetic"),
+            (self.step.multiplications / limits.multiplications_per_second(), "arithmetic"),
             (self.bytes / limits.bytes_per_second(self.bytes), "memory"),
         )
 

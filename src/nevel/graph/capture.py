@@ -42,7 +42,7 @@ class Capture:
     ) -> None:
         """`clears` is backward's `clear_buffer`, or None for no backward. `exposed` is not lent."""
         self.random = [node for node in nodes if node.op.has_draw]
-        tracer = _Tracer(slots, self.random, nodes if clears is not None else ())
+        tracer = _Tracer(slots, self.random, _learning(nodes) if clears is not None else set())
         for node in nodes:
             tracer.forward(node)
         freed = walk.freed_in_forward(nodes, roots, keep).values()
@@ -83,11 +83,15 @@ class BackwardCapture:
         freed: Sequence[Storage],
     ) -> None:
         self.plan: Plan | None = None
-        tracer = _Tracer(slots, [node for node in order if node.op.has_draw], order)
+        tracer = _Tracer(slots, [node for node in order if node.op.has_draw], _learning(order))
         if _gradients_are_plain(order):
             tracer.backward(order, root, {slots[storage] for storage in freed}, lends=False)
             self.plan = Plan(tracer.writer.steps, settings.tier, backward_repeats=False)
         self.loaded, self.unreached = sorted(tracer.reloaded), tracer.unreached
+
+
+def _learning(nodes: Sequence[Function]) -> set[Storage]:
+    return {v.data.storage for node in nodes for v in node._inputs if v.need_grad}
 
 
 def _gradients_are_plain(order: Sequence[Function]) -> bool:
@@ -116,11 +120,11 @@ class _Tracer:
     """Does what the interpreter does, on values in place of tensors."""
 
     def __init__(
-        self, slots: dict[Storage, int], random: Sequence[Function], trained: Sequence[Function]
+        self, slots: dict[Storage, int], random: Sequence[Function], changing: Set[Storage]
     ) -> None:
         self.writer, self.slots = Writer(), slots
-        self.learning = {v.data.storage for node in trained for v in node._inputs if v.need_grad}
-        """What is derived from these would not outlast the next update, so it is not kept."""
+        self.changing = changing
+        """What is derived from these would be out of date by the next run, so it is not kept."""
         self.draws = {node: len(slots) + i for i, node in enumerate(random)}
         self.current: dict[int, Value] = {}
         self.floats: set[int] = set()
@@ -222,7 +226,7 @@ class _Tracer:
         if self.writer.backward:
             (self.remembered if private else self.reloaded).add(slot)
         if not private:
-            steady = storage.steady and storage not in self.learning
+            steady = storage.steady and storage not in self.changing
             return self._load(slot, (storage.size,), dtype, steady)
         value = self.current[slot]
         return value if value.dtype == dtype else self.writer.converted(value, dtype)

@@ -15,7 +15,7 @@ from nevel.array import Context, NdArray, Storage
 from nevel.array.context import HOST
 from nevel.base import random
 from nevel.base.errors import GraphError
-from nevel.graph import execute, interpreter, modes, walk
+from nevel.graph import alone, execute, interpreter, modes, walk
 from nevel.graph.variable import Buffers, Variable
 from nevel.ops.call import Call, Routine, Source, bind
 from nevel.ops.declare import Op
@@ -102,13 +102,14 @@ class Function:
                 )
         node._bind(inputs, n_outputs)
         results = node._allocate(inputs, outputs)
+        run = type(node).run_forward if outputs else alone.forward  # outputs may be inputs too
         if imperative or (auto_forward and modes.current.no_grad):
-            node.run_forward(inputs, results)
+            run(node, inputs, results)
             made = [each.data if imperative else Variable.over(each) for each in results]
         else:
             made = [*node._link(inputs, results)]
             if auto_forward or node.op.sized_by_data:
-                node.run_forward(inputs, results)
+                run(node, inputs, results)
         return made[0] if len(made) == 1 else tuple(made)
 
     def _unlinked_copy(self) -> Function:

@@ -6,12 +6,14 @@ The choice follows from counts, shapes and flags alone, so that a program repeat
 from __future__ import annotations
 
 import collections
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from nevel.array import NdArray, Storage
 from nevel.array.storage import FLOAT
 from nevel.base import settings
+from nevel.base.lazy import torch_is_used
 from nevel.graph import hooks, interpreter, rebuilt, walk
 from nevel.graph.walk import Keep
 
@@ -23,7 +25,12 @@ if TYPE_CHECKING:
 INTERPRETED_RUNS = 2
 """A graph is planned when it is run once more than this, unchanged."""
 
+EARLY_PLANS = 4
+"""So many graphs are planned at their first run, if nothing has needed PyTorch and nor do they."""
+
 _MOST_SCHEDULES = 4  # on one variable
+
+_early_plans = itertools.count()
 
 
 class Schedule:
@@ -119,11 +126,14 @@ class Schedule:
             clears = True
         if (capture := self._captures.get((keep, clears))) is None:
             self._runs[keep] += 1
-            if self._runs[keep] <= self.wait or not self._nodes:
+            early = self._runs[keep] <= self.wait
+            if not self._nodes or (early and not _may_spare_torch(keep)):
                 return None
             from nevel.graph.capture import Capture  # loading LLVM is for graphs that need it
 
             capture = Capture(self._nodes, roots, self._slots, keep, clears, self._exposed)
+            if early and capture.plan.needs_torch:
+                return None
             self._captures[keep, clears] = capture
         for slot in capture.floats:
             if self._storages[slot].dtype not in (None, FLOAT):
@@ -143,6 +153,14 @@ class Schedule:
 
     def _with_draws(self, capture: Capture) -> list[Storage]:
         return [*self._storages, *(node.draw.storage for node in capture.random if node.draw)]
+
+
+def _may_spare_torch(keep: Keep) -> bool:
+    """Whether to plan a first run, in the hope that the process will never import PyTorch.
+
+    A program that builds graph after graph would compile for ever, so it gets few such plans.
+    """
+    return keep is not Keep.ALL and not torch_is_used() and next(_early_plans) < EARLY_PLANS
 
 
 def _clear(storages: Sequence[Storage], slots: Iterable[int]) -> None:

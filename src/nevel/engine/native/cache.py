@@ -26,6 +26,12 @@ def read(key: str) -> bytes | None:
     return None
 
 
+def lacks(key: str) -> bool:
+    """Whether there is a cache, with no entry for `key`."""
+    folder = _usable(settings.kernel_cache())
+    return folder is not None and not (folder / f"{key}.kernel").exists()
+
+
 def write(key: str, code: bytes) -> None:
     # An entry that is half written fails its checksum, so this needs neither a rename nor a sync.
     if folder := _usable(settings.kernel_cache()):

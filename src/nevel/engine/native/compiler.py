@@ -46,7 +46,7 @@ def kernel_generator(kernel: Kernel, target: Target) -> Generator:
 
 def function_address(description: str, generate: Generator, target: Target) -> int:
     """Load the function that `description` identifies, generating it unless it is cached."""
-    key = hashlib.sha256(f"{_generator_version()} {target} {description}".encode()).hexdigest()[:40]
+    key = _key(description, target)
     with _lock:
         if key not in _loaded:
             name = f"nevel_{key}"
@@ -59,6 +59,16 @@ def function_address(description: str, generate: Generator, target: Target) -> i
                 raise RuntimeError(f"LLVM could not load the kernel {description}.")
             _loaded[key] = address
         return _loaded[key]
+
+
+def would_cache(kernel: Kernel, target: Target) -> bool:
+    """Whether the kernel has yet to be compiled, and would then go into the cache."""
+    key = _key(repr(kernel), target)
+    return key not in _loaded and cache.lacks(key)
+
+
+def _key(description: str, target: Target) -> str:
+    return hashlib.sha256(f"{_generator_version()} {target} {description}".encode()).hexdigest()[:40]
 
 
 def object_code(generate: Generator, name: str, target: Target) -> bytes:

@@ -37,7 +37,7 @@ def best_tile(rows: int, columns: int, target: Target) -> Tile:
         Tile(height, vectors, target.lanes, cached)
         for height in range(1, 9)
         for vectors in range(1, 9)
-        if height * vectors + (vectors + 2 if height > 1 else 2) <= target.registers
+        if height * vectors + (vectors + 1 if height > 1 else 2) <= target.registers
     ]
     return min(tiles, key=cycles)
 

@@ -21,6 +21,10 @@ _MAY_FUSE = ("contract",)
 _ROUNDER = 1.5 * 2**23  # floats this large have no fraction, so adding it rounds
 _LN2_HIGH = 0.693359375  # few bits, so that its product with an exponent is exact
 _LN2_LOW = math.log(2) - _LN2_HIGH
+_LN_LARGEST = 88.72283
+# 1 + r * p(r), where p interpolates (e**r - 1) / r at Chebyshev's points within ±ln(2)/2.
+_NODES = math.log(2) / 2 * np.cos(np.pi * np.arange(0.5, 6) / 6)
+_EXP_NEAR_ZERO = (1.0, *np.linalg.solve(np.vander(_NODES, increasing=True), np.expm1(_NODES) / _NODES))
 
 
 class Vector(Arithmetic):
@@ -72,15 +76,12 @@ class Vector(Arithmetic):
 
     def _exp(self) -> Vector:
         """e**x = 2**n * e**r, with n whole and |r| <= ln(2)/2. Subnormal results become 0."""
-        x = self.at_most(89.0)
-        n = x * (1 / math.log(2)) + _ROUNDER - _ROUNDER
-        r = x - n * _LN2_HIGH - n * _LN2_LOW
-        near_one = r._polynomial([1 / math.factorial(k) for k in range(8)])
-        # 2**128 is no float, though e**88.7 is: the last doubling is a step of its own.
-        most = n.at_most(127.0)
-        biased = (most + (2.0**23 + 127))._bits()
-        power = self._from_bits(self.code.shl(biased, self._integers(23)))
-        return (x < -87.3).choose(0.0, near_one * (n - most + 1) * power)
+        rounded = self * (1 / math.log(2)) + _ROUNDER  # its lowest bits are n
+        n = rounded - _ROUNDER
+        near_one = (self - n * _LN2_HIGH - n * _LN2_LOW)._polynomial(_EXP_NEAR_ZERO)
+        exponent = self.code.shl(rounded._bits(), self._integers(23))
+        result = self._from_bits(self.code.add(near_one._bits(), exponent))
+        return (self < -87.3).choose(0.0, (self < _LN_LARGEST).choose(result, self + math.inf))
 
     def _tanh(self) -> Vector:
         size = abs(self)

@@ -3,7 +3,6 @@
 from nevel.engine.rewrite import Rules
 from nevel.engine.rules import (
     convolution,
-    depthwise,
     elementwise,
     fusion,
     layout,
@@ -13,11 +12,10 @@ from nevel.engine.rules import (
     pipelining,
     pooling,
     reduction,
-    winograd,
+    windows,
 )
 
-_CONVOLUTIONS = winograd, depthwise, convolution  # the general rules come last
-_FAMILIES = *_CONVOLUTIONS, elementwise, layout, linear, normalization, pooling, reduction
+_FAMILIES = convolution, elementwise, layout, linear, normalization, pooling, reduction, windows
 
 NATIVE = (
     Rules(*(family.rules for family in _FAMILIES)),

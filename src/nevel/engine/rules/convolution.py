@@ -1,125 +1,47 @@
-"""Convolutions and both of their gradients, each as a contraction over windows of the images."""
+"""Convolutions and deconvolutions, with their gradients. A deconvolution is a data gradient.
 
-import itertools
-import math
-from typing import NamedTuple
+Each way to convolve is a module with three functions, which take and give channels-last values,
+and return None for what they are not good at. The first that answers is taken.
+"""
 
 from nevel.engine.ir import Step, Value
-from nevel.engine.native.axes import Axis, blocks, strides_of
 from nevel.engine.rewrite import Writer
-from nevel.engine.rules.contraction import Contraction, contract
-from nevel.engine.rules.geometry import Dimension, Geometry
-from nevel.engine.rules.images import padded
+from nevel.engine.rules import depthwise, direct, winograd
+from nevel.engine.rules.geometry import Geometry
 from nevel.engine.rules.matching import OpRules
-from nevel.engine.rules.primitives import summed, transposed
+from nevel.engine.rules.primitives import each, summed
 
 rules = OpRules()
 
-
-class Phase(NamedTuple):
-    """Every `stride`th input position along one dimension, and the kernel taps that reach it."""
-
-    first: int
-    positions: int
-    taps: range
-    first_output: int
-    """That the first tap links to the first position."""
-    output_step: int
-    """From one tap to the next."""
+_FORWARD = winograd.forward, depthwise.forward, direct.forward
+_DATA_GRADIENT = winograd.data_gradient, depthwise.data_gradient, direct.data_gradient
+_WEIGHT_GRADIENT = winograd.weight_gradient, direct.weight_gradient
 
 
-@rules.op("Convolution", "DepthwiseConvolution")
-def _(w: Writer, step: Step, x: Value, weight: Value, bias: Value | None) -> Value | None:
+def _named(suffix: str) -> list[str]:
+    return [name + suffix for name in ("Convolution", "DepthwiseConvolution", "Deconvolution")]
+
+
+@rules.op(*_named(""), *_named(".dx"))
+def _(w: Writer, step: Step, weight: Value, bias: Value | None) -> Value | None:
     g = Geometry.of(step)
-    if any(dimension.pad < 0 for dimension in g.dimensions):
-        return None
-    shape = g.shape("outputs", g.batch, g.groups * g.maps)
-    x, (x_image, *x_space, x_channel) = g.windows(w, x)
-    w_map, *w_space, w_input = g.weight_strides
-    y_image, *y_space, _ = strides_of(shape)
-    axes = [Axis(g.batch, (x_image, 0, y_image))]
-    for d, x_step, w_step, y_step in zip(g.dimensions, x_space, w_space, y_space, strict=True):
-        axes.append(Axis(d.outputs, (x_step * d.stride, 0, y_step)))
-        axes.append(Axis(d.kernel, (x_step * d.dilation, w_step, 0)))
-    axes.append(Axis(g.groups, (x_channel * g.inputs, w_map * g.maps, g.maps)))
-    axes.append(Axis(g.inputs, (x_channel, w_input, 0)))
-    y = contract(w, x, weight, shape, [Contraction(tuple(axes), Axis(g.maps, (0, w_map, 1)))])
-    return y and g.result(w, y, bias)
+    ways = _FORWARD if g.transposed == step.action.name.endswith(".dx") else _DATA_GRADIENT
+    images = g.layout.enter(w, step.inputs[0])
+    y = next(filter(None, (way(w, g, images, weight) for way in ways)), None)
+    if y is not None and bias is not None:
+        y = each(w, lambda y, b: y + b, y, w.reshape(bias, (1,) * (y.ndim - 1) + y.shape[-1:]))
+    return y and g.layout.leave(w, y)
 
 
-@rules.op("Convolution.dweight", "DepthwiseConvolution.dweight")
+@rules.op(*_named(".dweight"))
 def _(w: Writer, step: Step, dy: Value, x: Value) -> Value | None:
     g = Geometry.of(step)
-    dy = g.layout.enter(w, dy)
-    x, (x_image, *x_space, x_channel) = g.windows(w, x)
-    dy_image, *dy_space, _ = strides_of(dy.shape)
-    shape = (*(d.kernel for d in g.dimensions), g.inputs, g.groups * g.maps)
-    *out_space, out_input, _ = strides_of(shape)
-    axes = [Axis(g.batch, (x_image, dy_image, 0))]
-    for d, x_step, dy_step, out in zip(g.dimensions, x_space, dy_space, out_space, strict=True):
-        axes.append(Axis(d.outputs, (x_step * d.stride, dy_step, 0)))
-        axes.append(Axis(d.kernel, (x_step * d.dilation, 0, out)))
-    axes.append(Axis(g.groups, (x_channel * g.inputs, g.maps, g.maps)))
-    axes.append(Axis(g.inputs, (x_channel, 0, out_input)))
-    found = contract(w, x, dy, shape, [Contraction(tuple(axes), Axis(g.maps, (0, 1, 1)))])
-    *taps, inputs, maps = range(len(shape))
-    order = (maps, *taps, inputs) if g.layout.channel_last else (maps, inputs, *taps)
-    return found and transposed(w, found, order)
+    images = [g.layout.enter(w, value) for value in ((x, dy) if g.transposed else (dy, x))]
+    found = next(filter(None, (way(w, g, *images) for way in _WEIGHT_GRADIENT)), None)
+    return found and g.layout.leave(w, found)
 
 
-@rules.op("Convolution.dx", "DepthwiseConvolution.dx")
-def _(w: Writer, step: Step, dy: Value, weight: Value) -> Value | None:
-    """A strided convolution's gradient is one plain convolution for each phase of the stride."""
-    g = Geometry.of(step)
-    shape = g.shape("size", g.batch, g.groups * g.inputs)
-    phases = [_phases(dimension) for dimension in g.dimensions]
-    pads = [_margins(own, d.outputs) for own, d in zip(phases, g.dimensions, strict=True)]
-    dy, (dy_image, *dy_space, _) = padded(w, g.layout.enter(w, dy), pads)
-    w_map, *w_space, w_input = g.weight_strides
-    dx_image, *dx_space, _ = strides_of(shape)
-    parts = []
-    for combination in itertools.product(*phases):
-        axes, dy_start, w_start, dx_start = [Axis(g.batch, (dy_image, 0, dx_image))], 0, 0, 0
-        for i, (phase, d) in enumerate(zip(combination, g.dimensions, strict=True)):
-            steps = dy_space[i] * phase.output_step, w_space[i] * phase.taps.step, 0
-            axes.append(Axis(phase.positions, (dy_space[i], 0, dx_space[i] * d.stride)))
-            axes.append(Axis(len(phase.taps), steps))
-            dy_start += dy_space[i] * (phase.first_output + pads[i][0])
-            w_start += w_space[i] * phase.taps.start
-            dx_start += dx_space[i] * phase.first
-        axes.append(Axis(g.groups, (g.maps, w_map * g.maps, g.inputs)))
-        axes.append(Axis(g.maps, (1, w_map, 0)))
-        columns = Axis(g.inputs, (0, w_input, 1))
-        parts.append(Contraction(tuple(axes), columns, (dy_start, w_start, dx_start)))
-    dx = contract(w, dy, weight, shape, parts) if len(parts) <= 16 else None
-    return dx and g.layout.leave(w, dx)
-
-
-@rules.op("Convolution.dbias", "DepthwiseConvolution.dbias")
+@rules.op(*_named(".dbias"))
 def _(w: Writer, step: Step, dy: Value) -> Value:
     dy = Geometry.of(step).layout.enter(w, dy)
     return summed(w, range(dy.ndim - 1), dy)
-
-
-def _phases(d: Dimension) -> list[Phase]:
-    common = math.gcd(d.stride, d.dilation)
-    phases = []
-    for first in range(min(d.stride, d.size)):
-        # Taps go from last to first, so that the outputs they read go from first to last.
-        hits = [k for k in range(d.kernel) if (first + d.pad - k * d.dilation) % d.stride == 0]
-        taps = range(hits[-1], -1, -d.stride // common) if hits else range(0)
-        output = (first + d.pad - taps.start * d.dilation) // d.stride if hits else 0
-        phases.append(
-            Phase(first, blocks(d.size - first, d.stride), taps, output, d.dilation // common)
-        )
-    return phases
-
-
-def _margins(phases: list[Phase], outputs: int) -> tuple[int, int]:
-    """How far the phases read beyond each end of the outputs."""
-    spans = [
-        (p.first_output, p.first_output + (len(p.taps) - 1) * p.output_step + p.positions)
-        for p in phases
-        if p.taps
-    ]
-    return max([0, *(-start for start, _ in spans)]), max([0, *(end - outputs for _, end in spans)])

@@ -1,15 +1,12 @@
 """Flat convolutions in which each channel has one filter of its own, and their data gradient."""
 
-from nevel.engine.ir import Step, Value
+from nevel.engine.ir import Value
 from nevel.engine.native.axes import Axis
 from nevel.engine.native.depthwise import Depthwise
 from nevel.engine.native.movement import copy_kernel
 from nevel.engine.rewrite import Writer
 from nevel.engine.rules.geometry import Geometry
-from nevel.engine.rules.matching import OpRules
 from nevel.engine.rules.primitives import native
-
-rules = OpRules()
 
 _WIDEST = 7  # a row of weights stays in registers
 
@@ -26,22 +23,21 @@ def _by_tap(w: Writer, weight: Value, channels: int, reverse: bool) -> Value:
     return native(w, [kernel], [weight], (taps, channels))
 
 
-@rules.op("Convolution", "DepthwiseConvolution")
-def _(w: Writer, step: Step, x: Value, weight: Value, bias: Value | None) -> Value | None:
-    if not _fits(g := Geometry.of(step)):
+def forward(w: Writer, g: Geometry, x: Value, weight: Value) -> Value | None:
+    if not _fits(g):
         return None
-    fields = map(g.along, ("size", "outputs", "kernel", "stride", "pad"))
-    inputs = [g.layout.enter(w, x), _by_tap(w, weight, g.groups, reverse=False)]
-    shape = g.shape("outputs", g.batch, g.groups)
-    return g.result(w, native(w, [Depthwise(g.batch, g.groups, *fields)], inputs, shape), bias)
+    kernel = Depthwise(
+        g.batch, g.groups, *map(g.along, ("size", "outputs", "kernel", "stride", "pad"))
+    )
+    inputs = [x, _by_tap(w, weight, g.groups, reverse=False)]
+    return native(w, [kernel], inputs, g.shape("outputs", g.batch, g.groups))
 
 
-@rules.op("Convolution.dx", "DepthwiseConvolution.dx")
-def _(w: Writer, step: Step, dy: Value, weight: Value) -> Value | None:
-    if not _fits(g := Geometry.of(step)) or g.along("stride") != (1, 1):
+def data_gradient(w: Writer, g: Geometry, dy: Value, weight: Value) -> Value | None:
+    if not _fits(g) or g.along("stride") != (1, 1):
         return None
     pad = tuple(d.kernel - 1 - d.pad for d in g.dimensions)
-    fields = map(g.along, ("outputs", "size", "kernel", "stride"))
-    kernel = Depthwise(g.batch, g.groups, *fields, pad)
-    inputs = [g.layout.enter(w, dy), _by_tap(w, weight, g.groups, reverse=True)]
-    return g.layout.leave(w, native(w, [kernel], inputs, g.shape("size", g.batch, g.groups)))
+    sizes = g.along("outputs"), g.along("size"), g.along("kernel"), g.along("stride")
+    inputs = [dy, _by_tap(w, weight, g.groups, reverse=True)]
+    kernel = Depthwise(g.batch, g.groups, *sizes, pad)
+    return native(w, [kernel], inputs, g.shape("size", g.batch, g.groups))

@@ -36,18 +36,30 @@ class Layout:
         return value if self.channel_last else moved(w, value, -1, 1)
 
 
+def surrounded(w: Writer, value: Value, pads: Sequence[tuple[int, int]]) -> Value:
+    """`value` with zeros before and after each axis, added to it as it lies."""
+    axes = order_of(value) or range(value.ndim)
+    back = inverse(axes)
+    base = transposed(w, value, back)
+    return transposed(w, _padded(w, base, [pads[axis] for axis in back]), axes)
+
+
 def padded(
     w: Writer, images: Value, pads: Sequence[tuple[int, int]], any_order: bool = False
 ) -> tuple[Value, tuple[int, ...]]:
     """`images` with zeros around them, and its strides: channels-last unless `any_order`."""
     order = inverse((any_order and order_of(images)) or range(images.ndim))
-    base = transposed(w, images, order)
     every = [(0, 0), *pads, (0, 0)]
-    sizes, margins = [images.shape[axis] for axis in order], [every[axis] for axis in order]
+    base = _padded(w, transposed(w, images, order), [every[axis] for axis in order])
+    return base, tuple(math.prod(base.shape[order.index(a) + 1 :]) for a in range(images.ndim))
+
+
+def _padded(w: Writer, value: Value, margins: list[tuple[int, int]]) -> Value:
+    sizes = list(value.shape)
     shape = tuple(size + sum(margin) for size, margin in zip(sizes, margins, strict=True))
-    if shape != base.shape:
-        while margins[-1] == (0, 0):  # what follows the last padded axis is copied with it
-            run, _, (before, after) = sizes.pop(), margins.pop(), margins[-1]
-            sizes[-1], margins[-1] = sizes[-1] * run, (before * run, after * run)
-        base = native(w, [Pad(tuple(sizes), tuple(margins))], [base], shape)
-    return base, tuple(math.prod(shape[order.index(axis) + 1 :]) for axis in range(images.ndim))
+    if shape == value.shape:
+        return value
+    while margins[-1] == (0, 0):  # what follows the last padded axis is copied with it
+        run, _, (before, after) = sizes.pop(), margins.pop(), margins[-1]
+        sizes[-1], margins[-1] = sizes[-1] * run, (before * run, after * run)
+    return native(w, [Pad(tuple(sizes), tuple(margins))], [value], shape)

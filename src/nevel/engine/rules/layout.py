@@ -1,5 +1,6 @@
 """Reshapes and transpositions. A transposition is put off until it meets its inverse."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,7 +10,8 @@ from nevel.engine.native.axes import axes_of, strides_of
 from nevel.engine.native.movement import copy_kernel
 from nevel.engine.rewrite import Writer
 from nevel.engine.rules.matching import OpRules
-from nevel.engine.rules.primitives import constant, inverse, native, order_of, transposed
+from nevel.engine.rules.primitives import constant, inverse, order_of, transposed
+from nevel.engine.rules.windows import window
 
 rules = OpRules()
 
@@ -79,14 +81,9 @@ def _(w: Writer, step: Step, axis: int, y_shape: Shape) -> Value | None:
 def _(w: Writer, step: Step, dy: Value, axis: int, x_shape: Sequence[Shape]) -> list[Value] | None:
     if len(x_shape) > _MOST_PARTS:
         return None
-    axes = order_of(dy) or tuple(range(dy.ndim))
-    back = inverse(axes)
-    whole, parts, start = transposed(w, dy, back), [], 0
-    strides = strides_of(whole.shape)
-    for own in x_shape:
-        shape = tuple(own[a] for a in back)
-        walk = axes_of(shape, strides, strides_of(shape))
-        kernel = copy_kernel(walk, (start * strides[axes[axis]], 0))
-        parts.append(transposed(w, native(w, [kernel], [whole], shape), axes))
-        start += own[axis]
-    return [parts[position] for position in step.routine.writes]
+    starts = list(itertools.accumulate((shape[axis] for shape in x_shape), initial=0))
+    along = [int(each == axis % dy.ndim) for each in range(dy.ndim)]
+    return [
+        window(w, dy, [starts[part] * each for each in along], [1] * dy.ndim, x_shape[part])
+        for part in step.routine.writes
+    ]

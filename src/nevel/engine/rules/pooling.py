@@ -1,5 +1,6 @@
 """Pooling over channels-last images."""
 
+import itertools
 import math
 from typing import Any
 
@@ -69,6 +70,47 @@ def _(
         w, IDENTITY, [x], (*merged(kept), Axis(channels, (1, 1))), window, (0, 0), shape
     )
     return layout.leave(w, each(w, lambda total: total / math.prod(kernel), total))
+
+
+def _repeated(w: Writer, x: Value, kernel: Ints, channel_last: bool, factor: float) -> Value:
+    """`x` times `factor`, with each pixel spread over a window."""
+    layout = Layout(len(kernel), channel_last)
+    images, *size, channels = (x := layout.enter(w, x)).shape
+    apart = w.reshape(x, _windowed(x.shape, (1,) * len(kernel)))
+    spread = each(w, lambda x: x * factor, apart, shape=_windowed(x.shape, kernel))
+    whole = (images, *(n * k for n, k in zip(size, kernel, strict=True)), channels)
+    return layout.leave(w, w.reshape(spread, whole))
+
+
+def _windowed(shape: Shape, kernel: Ints) -> Shape:
+    """A channels-last shape with an axis of the window after each axis of the image."""
+    images, *size, channels = shape
+    return images, *itertools.chain(*zip(size, kernel, strict=True)), channels
+
+
+@rules.op("AveragePooling.dx")
+def _(
+    w: Writer, dy: Value, kernel: Ints, stride: Ints, pad: Ints, channel_last: bool, x_shape: Shape
+) -> Value | None:
+    sizes = Layout(len(kernel), channel_last).shape(x_shape)[1:-1]
+    ragged = any(size % k for size, k in zip(sizes, kernel, strict=True))
+    if ragged or any(pad) or (stride or kernel) != kernel:
+        return None  # the windows do not tile the image
+    return _repeated(w, dy, kernel, channel_last, 1 / math.prod(kernel))
+
+
+@rules.op("Unpooling")
+def _(w: Writer, x: Value, kernel: Ints, channel_last: bool) -> Value | None:
+    return _repeated(w, x, kernel, channel_last, 1) if x.ndim > len(kernel) else None
+
+
+@rules.op("Unpooling.dx")
+def _(w: Writer, dy: Value, kernel: Ints, channel_last: bool, x_shape: Shape) -> Value | None:
+    if dy.ndim <= len(kernel):
+        return None
+    layout = Layout(len(kernel), channel_last)
+    windows = w.reshape(layout.enter(w, dy), _windowed(shape := layout.shape(x_shape), kernel))
+    return layout.leave(w, w.reshape(summed(w, range(2, windows.ndim - 1, 2), windows), shape))
 
 
 @rules.op("GlobalAveragePooling")

@@ -18,18 +18,15 @@ from typing import NamedTuple
 import numpy as np
 
 from nevel.base import settings
-from nevel.engine.ir import Step, Value
+from nevel.engine.ir import Value
 from nevel.engine.native.axes import Axis, blocks, merged
 from nevel.engine.native.product import Product
 from nevel.engine.native.spectra import FromSpectra, Matrix, Patches, Spectra, ToSpectra
 from nevel.engine.native.tiling import best_tile
 from nevel.engine.rewrite import Writer
 from nevel.engine.rules.geometry import Geometry
-from nevel.engine.rules.matching import OpRules
 from nevel.engine.rules.pipelining import ENOUGH_PARTS, MOST_PRIVATE
 from nevel.engine.rules.primitives import native, transposed
-
-rules = OpRules()
 
 # Where the polynomials are evaluated, besides at infinity. These round less than 0, ±1 and ±2.
 _POINTS = {4: (0, 1, -1), 6: (0, 0.625, -0.625, 1.5, -1.5)}
@@ -166,28 +163,21 @@ def _images(w: Writer, matrix: Matrix, sums: Value, patches: Patches, of: Spectr
     return native(w, [FromSpectra(matrix, patches, of)], [sums], shape)
 
 
-@rules.op("Convolution")
-def _(w: Writer, step: Step, x: Value, weight: Value, bias: Value | None) -> Value | None:
-    g = Geometry.of(step)
+def forward(w: Writer, g: Geometry, x: Value, weight: Value) -> Value | None:
     if not (p := _Problem.of(g)) or not (m := p.best_method(w.target.lanes, weight.step.steady)):
         return None
-    filters = transposed(w, g.layout.enter(w, weight), (3, 1, 2, 0))
-    return g.result(w, _convolved(w, p, m, g.layout.enter(w, x), filters), bias)
+    return _convolved(w, p, m, x, transposed(w, g.layout.enter(w, weight), (3, 1, 2, 0)))
 
 
-@rules.op("Convolution.dx")
-def _(w: Writer, step: Step, dy: Value, weight: Value) -> Value | None:
-    g = Geometry.of(step)
+def data_gradient(w: Writer, g: Geometry, dy: Value, weight: Value) -> Value | None:
     p = _Problem.of(g)
     if not p or not (m := p.reverse.best_method(w.target.lanes, weight.step.steady)):
         return None
-    m, dy = m._replace(weights=_flipped(m.weights)), g.layout.enter(w, dy)
-    return g.layout.leave(w, _convolved(w, p.reverse, m, dy, g.layout.enter(w, weight)))
+    m = m._replace(weights=_flipped(m.weights))
+    return _convolved(w, p.reverse, m, dy, g.layout.enter(w, weight))
 
 
-@rules.op("Convolution.dweight")
-def _(w: Writer, step: Step, dy: Value, x: Value) -> Value | None:
-    g = Geometry.of(step)
+def weight_gradient(w: Writer, g: Geometry, dy: Value, x: Value) -> Value | None:
     if not (p := _Problem.of(g)) or not (m := p.best_method(w.target.lanes, cached=False)):
         return None
     patches, results = p.input_patches(m.step), p.output_patches(m.step)
@@ -199,9 +189,9 @@ def _(w: Writer, step: Step, dy: Value, x: Value) -> Value | None:
     down, depth = Axis(p.channels, (1, 0, p.maps)), Axis(total, (p.channels, tile.columns, 0))
     product = Product((batch,), (down,), (depth,), p.maps, total * tile.columns, (0, 0, 0), tile)
     operands = [
-        _spectra(w, m.inputs, g.layout.enter(w, x), patches, left),
-        _spectra(w, m.outputs, g.layout.enter(w, dy), results, right),
+        _spectra(w, m.inputs, x, patches, left),
+        _spectra(w, m.outputs, dy, results, right),
     ]
     sums = native(w, [product], operands, out.shape)
     filters = _images(w, _turned(m.weights), sums, p.filters, out)
-    return g.layout.leave(w, transposed(w, filters, (3, 1, 2, 0)))
+    return transposed(w, filters, (3, 1, 2, 0))

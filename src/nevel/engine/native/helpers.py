@@ -1,0 +1,75 @@
+"""Compiles a plan's kernels on several cores. One process can use LLVM on only one thread.
+
+Helper processes work through the kernels from the end and put them into the cache, where this
+process, working from the start, then finds them. So a helper that fails costs only time.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+
+from nevel.base.logger import logger
+from nevel.base.threads import openmp
+from nevel.engine.native import compiler
+from nevel.engine.native.kernel import Kernel
+from nevel.engine.native.target import Target
+
+_KERNELS_PER_HELPER = 24  # fewer are compiled in the time that a process takes to start
+_MOST_HELPERS = 7
+
+
+def load_all(kernels: Iterable[Kernel], target: Target) -> None:
+    missing = [each for each in dict.fromkeys(kernels) if compiler.would_cache(each, target)]
+    count = min(_spare_cores(), len(missing) // _KERNELS_PER_HELPER, _MOST_HELPERS)
+    with contextlib.ExitStack() as helpers:
+        for number in range(count):
+            helpers.enter_context(_helper(missing[::-1][number::count], target))
+        for kernel in missing if count else ():
+            compiler.kernel_address(kernel, target)
+
+
+def _spare_cores() -> int:
+    # In a frozen or embedding application, `sys.executable` would start that application.
+    python = os.path.basename(sys.executable or "").startswith("python")
+    runtime = openmp() if python and not getattr(sys, "frozen", False) else None
+    return runtime.omp_get_max_threads() - 1 if runtime else 0
+
+
+@contextlib.contextmanager
+def _helper(kernels: Sequence[Kernel], target: Target) -> Iterator[None]:
+    process = None
+    try:
+        with tempfile.TemporaryFile() as work:
+            pickle.dump((kernels, target), work)
+            work.seek(0)
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__],
+                stdin=work,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+            )
+    except OSError as error:
+        logger.debug("Kernels are compiled without a helper: %s", error)
+    try:
+        yield
+    finally:
+        if process is not None:
+            process.kill()
+            process.wait()
+
+
+def _help() -> None:
+    kernels, target = pickle.load(sys.stdin.buffer)  # written by the parent, just above
+    for kernel in kernels:
+        compiler.kernel_address(kernel, target)
+
+
+if __name__ == "__main__":
+    _help()
