@@ -1,6 +1,6 @@
 """Networks unlike the race's own: odd channel counts, oblong images, joins and other batch sizes.
 
-    PYTHONPATH=benchmarks python ../shared/bench/race.py --catalogue catalogue --nevel ... --peers ...
+    PYTHONPATH=benchmarks python ../shared/bench/race.py --catalogue catalogue ...
 
 `L` is the race's layer interface, and `models` its own catalogue.
 """
@@ -51,7 +51,9 @@ def inception(L, x):
 
 def grouped(L, x):
     x = L.relu(conv_bn(L, x, "stem", 24, 3, 2))
-    for block, (maps, groups, kernel) in enumerate([(48, 6, 3), (72, 72, 5), (144, 6, 3), (200, 200, 7)]):
+    for block, (maps, groups, kernel) in enumerate(
+        [(48, 6, 3), (72, 72, 5), (144, 6, 3), (200, 200, 7)]
+    ):
         name = f"b{block}"
         x = L.gelu(conv_bn(L, x, name + "a", maps, 1))
         x = L.gelu(conv_bn(L, x, name + "b", maps, kernel, 2 - block % 2, groups=groups))

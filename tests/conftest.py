@@ -71,3 +71,9 @@ def tier(request, use_tier):
     """Runs the test once in each tier."""
     use_tier(request.param)
     return request.param
+
+
+@pytest.fixture(autouse=True)
+def no_early_plans(monkeypatch):
+    """Whether a first run is planned must not depend on which tests ran before."""
+    monkeypatch.setattr(schedule, "EARLY_PLANS", 0)

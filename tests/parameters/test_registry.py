@@ -40,6 +40,14 @@ def test_a_parameter_remembers_its_initializer():
     assert P.get_parameter("w").info.initializer is start
 
 
+def test_a_parameter_does_not_keep_a_large_initial_array_alive():
+    create("w", None, start := np.ones(2**14))
+    assert P.get_parameter("w").info.initializer is start
+    del start
+    with pytest.raises(AssertionError, match="has been freed"):
+        _ = P.get_parameter("w").info.initializer
+
+
 def test_set_get_and_pop_deal_in_the_variable_itself():
     P.set_parameter("a/b", variable := Variable((2,)))
     assert variable.data.storage.steady

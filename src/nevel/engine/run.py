@@ -140,7 +140,7 @@ class Pass:
 
 def _joined(work: Sequence[Work | Launch]) -> list[Work]:
     """The same work, with neighbouring launches as one call."""
-    sequence = []
+    sequence: list[Work] = []
     for native, group in itertools.groupby(work, lambda each: isinstance(each, Launch)):
         neighbours: list[Any] = list(group)
         sequence += [program(neighbours)] if native else neighbours

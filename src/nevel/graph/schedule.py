@@ -7,18 +7,20 @@ from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from nevel.array import NdArray, Storage
 from nevel.array.storage import FLOAT
 from nevel.base import settings
+from nevel.base.errors import GraphError
 from nevel.base.lazy import torch_is_used
 from nevel.graph import hooks, interpreter, rebuilt, walk
 from nevel.graph.walk import Keep
 
 if TYPE_CHECKING:
     from nevel.engine.plan import Plan
+    from nevel.engine.profile import Profile
     from nevel.graph.capture import Capture
     from nevel.graph.variable import Variable
 
@@ -211,6 +213,17 @@ def plan_at_once(variable: Variable, *others: Variable) -> None:
     With `others`, the plan is that of `forward_all` on them all.
     """
     _schedule([variable, *others]).wait = 0
+
+
+def profile_of(variable: Variable, step: Callable[[], object], repeats: int = 10) -> Profile:
+    """Time each part of the plan that `step`, which computes `variable`, runs. Print the result."""
+    from nevel.engine.profile import profile
+
+    plan_at_once(variable)
+    step()
+    if (plan := plan_of(variable)) is None:
+        raise GraphError("`step` did not run a plan of this variable; its graph is interpreted.")
+    return profile(plan, step, repeats)
 
 
 def plan_of(variable: Variable) -> Plan | None:

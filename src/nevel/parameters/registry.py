@@ -1,10 +1,10 @@
 """Finding, creating and listing parameters. Every name starts from the current scope."""
 
 import contextlib
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from types import SimpleNamespace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,35 @@ from nevel.graph import Variable, modes
 from nevel.parameters.scopes import ParameterError, current, descend, full_name, walk
 
 Initializer: TypeAlias = np.ndarray | Callable[..., ArrayLike] | None
+
+_LARGEST_KEPT = 2**16  # bytes
+
+
+class Origin:
+    """A parameter's `info`. It does not keep a large array alive, which would double the model."""
+
+    def __init__(self, initializer: Initializer) -> None:
+        self.initializer = initializer
+
+    @property
+    def initializer(self) -> Initializer:
+        if not isinstance(self._held, weakref.ref):
+            return self._held
+        if (array := self._held()) is None:
+            raise ParameterError(
+                "The array that initialised this parameter has been freed. Keep a reference to "
+                "it, or pass a callable as `initializer`."
+            )
+        return array
+
+    @initializer.setter
+    def initializer(self, given: Initializer) -> None:
+        large = isinstance(given, np.ndarray) and given.nbytes > _LARGEST_KEPT
+        self._held: Any = weakref.ref(given) if large else given
+
+    def __getstate__(self) -> dict[str, Any]:
+        held = self._held() if isinstance(self._held, weakref.ref) else self._held
+        return vars(self) | {"_held": held}
 
 
 def get_parameter(key: str) -> Variable | None:
@@ -65,7 +94,7 @@ def get_parameter_or_create(
             parameter = create_parameter(initializer, shape, need_grad)
         except ParameterError as error:
             raise ParameterError(f"{full_name(name, current.scope)!r}: {error}") from None
-        parameter.info = SimpleNamespace(initializer=initializer)
+        parameter.info = Origin(initializer)
         set_parameter(name, parameter)
     elif shape is not None and parameter.shape != tuple(shape):
         raise ParameterError(

@@ -68,7 +68,9 @@ def would_cache(kernel: Kernel, target: Target) -> bool:
 
 
 def _key(description: str, target: Target) -> str:
-    return hashlib.sha256(f"{_generator_version()} {target} {description}".encode()).hexdigest()[:40]
+    return hashlib.sha256(f"{_generator_version()} {target} {description}".encode()).hexdigest()[
+        :40
+    ]
 
 
 def object_code(generate: Generator, name: str, target: Target) -> bytes:

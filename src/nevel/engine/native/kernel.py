@@ -21,7 +21,7 @@ class Kernel(abc.ABC):
     """A frozen description of a loop nest, cut into tasks that may run in any order.
 
     Its fields say all there is to say: `repr` is the key under which its machine code is cached.
-    No two tasks write the same element, so results do not depend on the number of threads.
+    No task reads what another writes, so results do not depend on the number of threads.
     """
 
     @property

@@ -88,7 +88,7 @@ def _bandwidth(footprint: int) -> float:
 
 
 def _best_seconds(kernel: Kernel, repeats: int) -> float:
-    array = allocate(*kernel.extents)
+    array = allocate(kernel.extents[0])
     array[:] = 0
     operands = np.array([address_of(array)], np.int64)
     body = kernel_address(kernel, target.host())

@@ -57,6 +57,11 @@ class Product(Finishing):
         reused = self.columns > 2 * self.tile.columns
         return across and spread and reused and count(self.walk(_GATHERED_DEPTH)[1]) <= 1024
 
+    @property
+    def interleaved(self) -> bool:
+        """Whether the matrices of the batch lie side by side in each row, as groups do."""
+        return bool(self.batch) and self.batch[-1].strides[OUT] == self.columns and bool(self.rows)
+
     def walk(self, wanted: int) -> tuple[Axes, Axes]:
         return ((), self.depth) if count(self.depth) < 2 * wanted else split(self.depth, wanted)
 
@@ -110,7 +115,7 @@ class Product(Finishing):
         return *own, *self.finish.periods
 
     def slices(self, operand: int, size: int) -> int:
-        if operand > OUT or self.offsets[operand]:
+        if operand > OUT or self.offsets[operand] or self.interleaved:
             return 1
         return slices(self.batch, self._within_batch[operand], operand, size)
 
@@ -132,7 +137,9 @@ class _Task:
         self.tiles, self.panels = k.block
         self.height, self.width = self.tiles * k.tile.rows, self.panels * k.tile.columns
         # Neighbouring tasks share their part of the larger operand.
-        if self.rows >= k.columns:
+        if k.interleaved:
+            down, self.batch, across = b.digits(task, (k.grid[0], count(k.batch), k.grid[1]))
+        elif self.rows >= k.columns:
             self.batch, down, across = b.digits(task, (count(k.batch), *k.grid))
         else:
             self.batch, across, down = b.digits(task, (count(k.batch), *k.grid[::-1]))

@@ -130,10 +130,10 @@ class ToSpectra(_Transform):
     def emit(self, b: Builder, task: Int, *operands: Pointer) -> None:
         (images, out), patches, spectra = operands, self.patches, self.spectra
         made, side = len(self.matrix), len(self.matrix[0])
-        group, first, *run = self._run(b, task)
+        group, first, end, start = self._run(b, task)
         zeros = b.zeros(_CHANNEL_BLOCK) + first * -1
         half = b.scratch(made * side * _CHANNEL_BLOCK) + first * -1
-        for patch in b.loop(*run):
+        for patch in b.loop(end, start):
             # The last group is filled up with the last patch, so that products meet no stray NaN.
             number = (group * spectra.patches + patch).at_most(patches.total - 1)
             image, top, left = patches.locate(b, number)
@@ -149,15 +149,15 @@ class ToSpectra(_Transform):
                 ]
                 for channel, width in self._channels(b, first):
                     column = self._applied([(pixel + channel).load(width) for pixel in pixels])
-                    for i, vector in enumerate(column):
-                        (half + (j + i * side) * _CHANNEL_BLOCK + channel).store(vector)
+                    for m, vector in enumerate(column):
+                        (half + (j + m * side) * _CHANNEL_BLOCK + channel).store(vector)
             for i in b.loop(made):
                 for channel, width in self._channels(b, first):
                     source = half + i * (side * _CHANNEL_BLOCK) + channel
                     row = [(source + j * _CHANNEL_BLOCK).load(width) for j in range(side)]
-                    start = out + spectra.offset(b, group, patch, channel)
-                    for j, vector in enumerate(self._applied(row)):
-                        place = start + (i * made + j) * spectra.frequency_stride
+                    corner = out + spectra.offset(b, group, patch, channel)
+                    for m, vector in enumerate(self._applied(row)):
+                        place = corner + (i * made + m) * spectra.frequency_stride
                         place.store(vector)
                         if spectra.groups == 1:
                             (place + spectra.width).prefetch()
@@ -194,8 +194,8 @@ class FromSpectra(_Transform, Finishing):
                     places = [
                         corner + (j + i * side) * spectra.frequency_stride for i in range(side)
                     ]
-                    for i, vector in enumerate(self._applied([p.load(width) for p in places])):
-                        (half + (j + i * side) * _CHANNEL_BLOCK + channel).store(vector)
+                    for m, vector in enumerate(self._applied([p.load(width) for p in places])):
+                        (half + (j + m * side) * _CHANNEL_BLOCK + channel).store(vector)
                     for place in places if spectra.groups == 1 else ():
                         (place + spectra.width).prefetch()
             for i in b.loop((patches.size[0] - top).at_most(made)):

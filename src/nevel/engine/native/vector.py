@@ -24,7 +24,10 @@ _LN2_LOW = math.log(2) - _LN2_HIGH
 _LN_LARGEST = 88.72283
 # 1 + r * p(r), where p interpolates (e**r - 1) / r at Chebyshev's points within ±ln(2)/2.
 _NODES = math.log(2) / 2 * np.cos(np.pi * np.arange(0.5, 6) / 6)
-_EXP_NEAR_ZERO = (1.0, *np.linalg.solve(np.vander(_NODES, increasing=True), np.expm1(_NODES) / _NODES))
+_EXP_NEAR_ZERO = (
+    1.0,
+    *np.linalg.solve(np.vander(_NODES, increasing=True), np.expm1(_NODES) / _NODES),
+)
 
 
 class Vector(Arithmetic):

@@ -21,8 +21,8 @@ _SMALLEST = 2**15  # a value of fewer floats stays in the cache anyway
 
 
 def _lone_use(step: Step) -> Use | None:
-    lone = isinstance(step.action, Native) and len(step.action.uses) == len(step.outputs) == 1
-    return step.action.uses[0] if lone else None  # type: ignore[attr-defined]
+    uses = step.action.uses if isinstance(step.action, Native) else ()
+    return uses[0] if len(uses) == len(step.outputs) == 1 else None
 
 
 @rules.on("Native")
@@ -48,7 +48,8 @@ def _(w: Writer, step: Step) -> Value | None:
 
 def _joined(first: Use, reader: Stage, size: int) -> Pipeline | None:
     """`first`, whose output is private value -1, and then `reader`."""
-    stages, private = [Stage(*first)], (size,)
+    stages = [Stage(*first)]
+    private: tuple[int, ...] = (size,)
     if isinstance(earlier := first.kernel, Pipeline):
         private = (*earlier.private, size)
         stages = [

@@ -1,0 +1,130 @@
+"""Which kernels a plan chooses, when it is made, and what its profile says."""
+
+import numpy as np
+import pytest
+
+import nnabla as nn
+import nnabla.functions as F
+from nevel.base import settings
+from nevel.engine.rules import winograd
+from nevel.graph import alone, plan_of, profile_of
+from tests.engine.test_kernels import python
+from tests.ops import reference as ref
+
+
+def variables(*shapes):
+    rng = np.random.default_rng(0)
+    return [nn.Variable.from_numpy_array(rng.normal(size=s).astype(np.float32)) for s in shapes]
+
+
+@pytest.mark.parametrize(("side", "taps"), [(4, 3), (6, 3), (6, 5)])
+def test_winograd_s_matrices_correlate(side, taps):
+    _, inputs, weights, outputs = map(np.array, winograd.method(side, taps))
+    rng = np.random.default_rng(side + taps)
+    patch, kernel = rng.normal(size=side), rng.normal(size=taps)
+    found = outputs.T @ ((weights @ kernel) * (inputs @ patch))
+    np.testing.assert_allclose(found, np.correlate(patch, kernel), atol=1e-12)
+
+
+@pytest.mark.parametrize(("on", "taps", "bound"), [(1, 3, 1e-5), (1, 5, 1e-5), (0, 3, 2e-6)])
+def test_winograd_keeps_its_error_bound_and_can_be_turned_off(
+    use_tier, monkeypatch, on, taps, bound
+):
+    use_tier("native")
+    monkeypatch.setattr(settings, "winograd", bool(on))
+    x, w = variables((2, 64, 30, 34), (64, 64, taps, taps))
+    y = F.convolution(x, w, pad=(1, 1))
+    y.forward(clear_buffer=True)
+    assert ("spectra" in str(plan_of(y))) == bool(on)
+    args = {"pad": (1, 1), "stride": (1, 1), "dilation": (1, 1), "group": 1, "channel_last": False}
+    expected = ref.convolution(np.float64(x.d), np.float64(w.d), np.zeros(64), **args)
+    assert np.abs(y.d - expected).max() < bound * np.abs(expected).max()
+
+
+def test_a_nan_stays_in_its_sample_when_samples_share_a_group_of_patches(use_tier):
+    use_tier("native")
+    x, w = variables((16, 32, 18, 18), (32, 32, 3, 3))
+    x.d[7, 0, 17, 17] = np.nan
+    y = F.convolution(x, w, pad=(1, 1))
+    y.forward(clear_buffer=True)
+    assert "times: spectra" in str(plan_of(y))
+    assert np.flatnonzero(np.isnan(y.d).any((1, 2, 3))).tolist() == [7]
+
+
+def test_attention_never_holds_all_of_its_scores(use_tier):
+    use_tier("native")
+    q, k, v = variables(*[(4, 4, 64, 8)] * 3)
+    y = F.batch_matmul(F.softmax(F.batch_matmul(q, k, transpose_b=True), 3), v)
+    y.forward(clear_buffer=True)
+    assert max(value.size for step in plan_of(y).steps for value in step.outputs) < 16 * 64 * 64
+    scores = np.exp(np.float64(q.d) @ k.d.swapaxes(2, 3))
+    np.testing.assert_allclose(y.d, scores / scores.sum(3, keepdims=True) @ v.d, atol=1e-5)
+
+
+def test_a_product_that_a_dynamic_graph_repeats_gets_a_plan_and_follows_its_weights(use_tier):
+    use_tier("native")
+    x, first, second, wide = variables((16, 128), (128, 128), (128, 128), (128, 200))
+    for _ in range(2):
+        with nn.auto_forward():
+            hidden = F.affine(F.affine(x, first), second)
+            y = F.affine(hidden, wide)
+        np.testing.assert_allclose(hidden.d, x.d @ first.d @ second.d, atol=2e-3)
+        np.testing.assert_allclose(y.d, hidden.d @ wide.d, atol=2e-2)
+        first.d[::2] *= -1
+    assert sum(plan is not None for plan in alone.memory.plans.values()) == 2
+
+
+def test_a_native_network_trains_and_infers_without_pytorch():
+    source = """
+import sys, nnabla as nn, nnabla.functions as F, nnabla.solvers as S
+import nnabla.parametric_functions as PF
+x = nn.Variable((2, 3))
+x.d = 1
+loss = F.mean(F.tanh(PF.affine(x, 2)))
+solver = S.Sgd(0.1)
+solver.set_parameters(nn.get_parameters())
+loss.forward(clear_no_need_grad=True)
+before = float(loss.d)
+solver.zero_grad()
+loss.backward(clear_buffer=True)
+solver.update()
+loss.forward(clear_buffer=True)
+assert loss.d < before and "torch" not in sys.modules
+"""
+    done = python("-c", source)
+    assert done.returncode == 0, done.stderr
+
+
+def test_kernels_that_a_helper_process_compiled_are_found_in_the_cache(tmp_path):
+    source = """
+import time
+from nevel.engine.native import compiler, helpers, target
+from nevel.engine.native.axes import Axis
+from nevel.engine.native.movement import copy_kernel
+kernel, host = copy_kernel([Axis(7, (1, 1))]), target.host()
+assert compiler.would_cache(kernel, host)
+with helpers._helper([kernel], host):
+    end = time.monotonic() + 120
+    while compiler.cache.read(compiler._key(repr(kernel), host)) is None:
+        assert time.monotonic() < end
+        time.sleep(0.05)
+compiler.object_code = None
+assert compiler.kernel_address(kernel, host)
+"""
+    done = python("-c", source, NEVEL_KERNEL_CACHE=str(tmp_path / "cache"))
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_profile_lists_the_steps_that_run_with_their_work(use_tier):
+    use_tier("native")
+    x, w = variables((24, 40), (40, 50))
+    w.data.storage.steady = True
+    y = F.softmax(F.affine(x, w))
+    profile = profile_of(y, lambda: y.forward(clear_buffer=True), repeats=3)
+    product, softmax = profile.times  # the weights are packed only once
+    assert (product.step.multiplications, softmax.bytes) == (24 * 40 * 50, 2 * 24 * 50 * 4)
+    assert softmax.limit[1] == "memory"
+    assert "product 24x40x50" in str(profile).splitlines()[1]
+    use_tier("interpret")
+    with pytest.raises(RuntimeError, match="is interpreted"):
+        profile_of(y, y.forward)
