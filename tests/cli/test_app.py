@@ -51,7 +51,7 @@ def test_only_a_terminal_gets_a_bar(monkeypatch, capsys, is_terminal):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
     monkeypatch.setattr(display, "_SECONDS_BETWEEN_LINES", 0)
     handlers = list(logger.handlers)
-    with display.progress_display("Training") as listener:
+    with display.progress_display("Training", "steps") as listener:
         listener("", 1, 8)
         listener("[cost]", 2, 8)
     shown = capsys.readouterr().err

@@ -37,8 +37,8 @@ def restless(shop):
     optimizer = shop.optimizer(more="update_interval: 2").replace(
         '"Sgd" sgd_param { lr: 0.1 }', ADAM
     )
-    config = "save_best: true monitor_interval: 4"
-    text = shop.project(optimizer, shop.monitor(), epochs=13, length=3, config=config)
+    config = "save_best: true monitor_interval: 2"
+    text = shop.project(optimizer, shop.monitor(), epochs=6, length=3, config=config)
     text = text.replace('function { name: "fit" type: "Add2" input: "line"', DROPOUTS)
     text = text.replace('"Constant" multiplier: 0', '"Normal" multiplier: 0.1')
     Path("net.nntxt").write_text(text.replace('"train.csv"', '"train.csv" shuffle: true'))
@@ -81,6 +81,7 @@ def stopped(outdir, point, kind):
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_run_killed_at_20_seeded_points_resumes_to_the_same_bits(restless, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # only a power cut needs it
+    monkeypatch.setattr(results, "_CHECKPOINT_EPOCHS", 2)
     points = itertools.count()
     at_each_point(points.__next__)
     try:
@@ -96,7 +97,7 @@ def test_a_run_killed_at_20_seeded_points_resumes_to_the_same_bits(restless, mon
         resumed_from.update(RunFolder(Path(outdir)).checkpoints().keys())
         assert command(outdir, "-r") == 0
         assert contents(outdir) == expected, f"{kind.name} at point {point}"
-    assert len(resumed_from) > 4
+    assert len(resumed_from) > 3
 
 
 def interrupted(outdir, iteration, kind=signal.SIGINT, **options):

@@ -85,11 +85,10 @@ def test_forward_gives_the_consoles_evaluation(shop, shared, case, dataset, runs
     for model in models:
         assert main(["forward", "-c", str(model), "-d", f"{folder}/data/{dataset}", *OUT]) == 0
         assert_same_outputs(shop.table(), shop.table(model.with_name("output_result.csv")), 2e-5)
-        ours, theirs = (
-            shop.table(f / "confusion_matrix_y.csv") for f in (Path("out"), model.parent)
-        )
-        for our_row, their_row in zip(ours, theirs, strict=True):  # the console cuts digits off
-            assert numbers(our_row) == pytest.approx(numbers(their_row), abs=3e-4)
+        if (matrix := model.with_name("confusion_matrix_y.csv")).exists():  # one run lacks it
+            tables = shop.table("out/confusion_matrix_y.csv"), shop.table(matrix)
+            for ours, theirs in zip(*tables, strict=True):  # the console cuts digits off
+                assert numbers(ours) == pytest.approx(numbers(theirs), abs=3e-4)
 
 
 def test_forward_runs_an_export_of_the_cloud_edition(shop, shared):

@@ -1,63 +1,42 @@
 """Parse the command line, run the command, and turn a failure into one message."""
 
 import argparse
+import importlib
 import logging
 import signal
 import sys
 import traceback
 from collections.abc import Sequence
+from types import ModuleType
 from typing import NoReturn
 
 from nevel.base.errors import Interrupted, NevelError
 from nevel.base.logger import logger
-from nevel.cli import (
-    check,
-    compare_with_cpu,
-    conv_dataset,
-    create_image_classification_dataset,
-    create_object_detection_dataset,
-    create_tar,
-    decode_param,
-    diff,
-    draw_graph,
-    dump,
-    encode_param,
-    extract,
-    forward,
-    infer,
-    pack,
-    plot_series,
-    plot_timer,
-    sheet,
-    train,
-    upload,
-    version,
-)
 
-COMMANDS = {
-    "train": train,
-    "check": check,
-    "forward": forward,
-    "infer": infer,
-    "compare_with_cpu": compare_with_cpu,
-    "pack": pack,
-    "sheet": sheet,
-    "conv_dataset": conv_dataset,
-    "create_image_classification_dataset": create_image_classification_dataset,
-    "create_object_detection_dataset": create_object_detection_dataset,
-    "create_tar": create_tar,
-    "dump": dump,
-    "diff": diff,
-    "extract": extract,
-    "decode_param": decode_param,
-    "encode_param": encode_param,
-    "plot_series": plot_series,
-    "plot_timer": plot_timer,
-    "draw_graph": draw_graph,
-    "upload": upload,
-    "version": version,
-}
-"""Each module has `add_arguments` and `run`, and imports what is heavy only within `run`."""
+COMMANDS = (
+    "train",
+    "check",
+    "forward",
+    "infer",
+    "compare_with_cpu",
+    "pack",
+    "sheet",
+    "conv_dataset",
+    "create_image_classification_dataset",
+    "create_object_detection_dataset",
+    "create_tar",
+    "dump",
+    "diff",
+    "extract",
+    "decode_param",
+    "encode_param",
+    "plot_series",
+    "plot_timer",
+    "draw_graph",
+    "upload",
+    "version",
+)
+"""Each is a module here, with `add_arguments` and `run`. Only `run` imports what is heavy."""
 
 FAILURE = 255  # as in nnabla
 _SIGNALLED = 128  # plus the signal's number, as a shell reports it
@@ -70,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if "quiet" in arguments:
         logger.setLevel(max(level, logging.WARNING))
     try:
-        COMMANDS[arguments.command].run(arguments)
+        _module(arguments.command).run(arguments)
     except (Exception, KeyboardInterrupt) as error:
         if "traceback" in arguments:
             traceback.print_exc()
@@ -89,6 +68,10 @@ def exit_with_status() -> NoReturn:
     sys.exit(main())
 
 
+def _module(command: str) -> ModuleType:
+    return importlib.import_module(f"nevel.cli.{command}")
+
+
 def _parser() -> argparse.ArgumentParser:
     # Without SUPPRESS, a command's default would undo the same flag before the command.
     anywhere = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
@@ -102,7 +85,8 @@ def _parser() -> argparse.ArgumentParser:
         "-m", "--mpi", action="store_true", help="not needed: any failure ends an MPI job"
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, module in COMMANDS.items():
+    for name in COMMANDS:
+        module = _module(name)
         summary = module.__doc__
         module.add_arguments(
             commands.add_parser(name, help=summary, description=summary, parents=[anywhere])

@@ -25,11 +25,17 @@ def is_quiet() -> bool:
 
 
 @contextlib.contextmanager
-def progress_display(activity: str, unit: str = "steps") -> Iterator[Listener | None]:
-    """A listener that shows what it is told, for the length of a `with` block."""
+def progress_display(activity: str, unit: str = "") -> Iterator[Listener]:
+    """A listener that shows what it is told, for the length of a `with` block.
+
+    Given the `unit` that it counts, it shows the speed too.
+    """
     console = Console(stderr=True, highlight=False)
-    if is_quiet() or not console.is_interactive:
-        yield None if is_quiet() else _plain_lines(activity, unit)
+    if is_quiet():
+        yield lambda status, done, total: None
+        return
+    if not console.is_interactive:
+        yield _plain_lines(activity, unit)
         return
     bar = progress.Progress(
         progress.TextColumn(activity),
@@ -73,15 +79,15 @@ def _plain_lines(activity: str, unit: str) -> Listener:
         elif now - last[0] > _SECONDS_BETWEEN_LINES and done > last[1]:
             speed = (done - last[1]) / (now - last[0])
             left = datetime.timedelta(seconds=round((total - done) / speed))
-            line = f"{activity}: {done / total:.0%}, {status}, {_speed(speed, unit)}, {left} left"
-            print(line, file=sys.stderr)
+            parts = f"{activity}: {done / total:.0%}", status, _speed(speed, unit), f"{left} left"
+            print(*filter(None, parts), sep=", ", file=sys.stderr)
             last = now, done
 
     return show
 
 
 def _speed(speed: float, unit: str) -> str:
-    return f"{speed:,.{0 if speed >= 10 else 2}f} {unit}/s"
+    return f"{speed:,.{0 if speed >= 10 else 2}f} {unit}/s" if unit else ""
 
 
 class _SpeedColumn(progress.ProgressColumn):

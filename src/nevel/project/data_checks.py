@@ -86,7 +86,7 @@ def _faults(dataset: Dataset, name: str, samples: np.ndarray) -> Iterator[str]:
 
 
 def _any_in_row(flags: np.ndarray) -> np.ndarray:
-    return flags.reshape(len(flags), -1).any(axis=1)
+    return np.logical_or.reduce(flags.reshape(len(flags), -1), axis=1)
 
 
 def _rows(dataset: Dataset, samples: list[int]) -> str:
