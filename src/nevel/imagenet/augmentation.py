@@ -32,7 +32,7 @@ class CenterCrop:
     def __call__(self, picture: Picture, random: Random) -> View:
         sides = picture.height, picture.width
         height, width = (side * self.shorter // min(sides) for side in sides)
-        pixels = _enlarged(_resized(picture.pixels(), height, width), *self.size)
+        pixels = _enlarged(_resized(_decoded(picture), height, width), *self.size)
         return View.whole(_cropped(pixels, *self.size, random=None))
 
 
@@ -107,7 +107,7 @@ class Augmentation:
         return None if sizes == (-1, -1) else sizes
 
     def __call__(self, picture: Picture, random: Random) -> View:
-        pixels = self.recolor(self.crop(self.warp(picture.pixels(), random), random), random)
+        pixels = self.recolor(self.crop(self.warp(_decoded(picture), random), random), random)
         return View.whole(pixels, mirror=bool(self.random_mirror) and random.random() < 0.5)
 
     def warp(self, pixels: np.ndarray, random: Random) -> np.ndarray:
@@ -166,6 +166,14 @@ class Augmentation:
         if self.pca_noise:
             pixels = colors.lighting(pixels, [random.gauss(0, self.pca_noise) for _ in range(3)])
         return pixels
+
+
+def _decoded(picture: Picture) -> np.ndarray:
+    pixels = picture.pixels()  # which finds any damage
+    if picture.cmyk:  # MXNet decodes with OpenCV, whose inks are a level lighter than Pillow's
+        bgr = cv2.imdecode(np.frombuffer(picture.data, np.uint8), cv2.IMREAD_COLOR)
+        return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGBA)
+    return pixels
 
 
 def _cropped(pixels: np.ndarray, rows: int, columns: int, random: Random | None) -> np.ndarray:

@@ -14,7 +14,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from nevel.base.extras import import_extra
 from nevel.imagenet.errors import PictureError
-from nevel.media.images import MAX_PIXELS
+from nevel.media.images.contract import MAX_PIXELS, TOO_LARGE
 
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 
@@ -28,7 +28,6 @@ _UPRIGHT = {  # what undoes each EXIF orientation
     8: Image.Transpose.ROTATE_90,
 }
 _PILLOW_ERRORS = (OSError, SyntaxError, ValueError, EOFError, struct.error)
-_TOO_LARGE = f"it has more than {MAX_PIXELS:,} pixels, which is the limit"
 
 _thread = threading.local()
 
@@ -46,8 +45,9 @@ class Picture:
     """
 
     def __init__(self, data: bytes, upright: bool = True) -> None:
-        self._data = data
+        self.data = data
         self._jpeg = _jpeg_header(data)
+        self.cmyk = bool(self._jpeg) and self._jpeg[2] in ("CMYK", "YCCK")
         if self._jpeg:
             height, width = self._jpeg[:2]
             orientation = _orientation(_exif_segment(data))
@@ -55,7 +55,7 @@ class Picture:
             with self._opened() as image:
                 (width, height), orientation = image.size, _orientation(image.info.get("exif"))
         if height * width > MAX_PIXELS:
-            raise PictureError(_TOO_LARGE)
+            raise PictureError(TOO_LARGE)
         self._turn = _UPRIGHT.get(orientation) if upright else None
         sideways = self._turn is not None and orientation >= 5
         self.height, self.width = (width, height) if sideways else (height, width)
@@ -67,7 +67,7 @@ class Picture:
         valid until this thread decodes another image.
         """
         if self._jpeg:
-            common = self._turn is None and self._jpeg[2] not in ("CMYK", "YCCK")
+            common = self._turn is None and not self.cmyk
             pixels = self._decode_jpeg(shrink if common else 8)  # the rest, only to find damage
             if common and pixels is not None:
                 return pixels
@@ -87,25 +87,25 @@ class Picture:
         least = {"min_height": -(-height // shrink), "min_width": -(-width // shrink)}
         try:
             return turbo().decode_jpeg(
-                self._data, "RGBX", buffer=_thread.canvas, **(least if shrink > 1 else {})
+                self.data, "RGBX", buffer=_thread.canvas, **(least if shrink > 1 else {})
             )
         except ValueError as complaint:
-            if _is_damage(str(complaint), self._data):
+            if _is_damage(str(complaint), self.data):
                 raise PictureError(f"the JPEG is damaged ({complaint})") from None
             return None
 
     @contextlib.contextmanager
     def _opened(self) -> Iterator[Image.Image]:
         try:
-            yield Image.open(io.BytesIO(self._data), formats=FORMATS)
+            yield Image.open(io.BytesIO(self.data), formats=FORMATS)
         except UnidentifiedImageError:
             raise PictureError(
-                f"its {len(self._data):,} bytes are no image in {', '.join(FORMATS)}"
-                if self._data
+                f"its {len(self.data):,} bytes are no image in {', '.join(FORMATS)}"
+                if self.data
                 else "it holds no image"
             ) from None
         except Image.DecompressionBombError:
-            raise PictureError(_TOO_LARGE) from None
+            raise PictureError(TOO_LARGE) from None
         except _PILLOW_ERRORS as error:
             raise PictureError(f"the image cannot be decoded ({error})") from error
 
