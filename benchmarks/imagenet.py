@@ -28,7 +28,7 @@ from nevel.imagenet import Record, write_records
 
 IMAGES = 512
 SIZES = [(500, 375), (500, 333), (375, 500)]
-NOISE = 11  # levels; it brings the files to the size of ImageNet's
+NOISE = 10  # levels; it brings the files to the size of ImageNet's
 PHOTOGRAPHS = [
     "astronaut.png",
     "chelsea.png",

@@ -35,10 +35,6 @@ def exif(orientation):
     return tags
 
 
-def with_filler(pixels):
-    return np.dstack([pixels, np.full(pixels.shape[:2], 255, np.uint8)])
-
-
 def packed(path, images):
     """A file in which record i has the label i and the key 10 + i."""
     write_records(path, (Record((i,), image, 10 + i) for i, image in enumerate(images)))

@@ -127,7 +127,7 @@ class Augmentation:
         canvas = np.maximum(scale * source, 1)
         _check_size(int(canvas[1]), int(canvas[0]))
         placed = np.column_stack([matrix, (canvas - matrix @ source) / 2])
-        return cv2.warpAffine(pixels, placed, canvas.astype(int).tolist(), borderValue=(255,) * 4)
+        return cv2.warpAffine(pixels, placed, canvas.astype(int).tolist(), borderValue=(255,) * 3)
 
     def crop(self, pixels: np.ndarray, random: Random) -> np.ndarray:
         """Cut out something of `size`."""
@@ -172,7 +172,7 @@ def _decoded(picture: Picture) -> np.ndarray:
     pixels = picture.pixels()  # which finds any damage
     if picture.cmyk:  # MXNet decodes with OpenCV, whose inks are a level lighter than Pillow's
         bgr = cv2.imdecode(np.frombuffer(picture.data, np.uint8), cv2.IMREAD_COLOR)
-        return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGBA)
+        return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
     return pixels
 
 

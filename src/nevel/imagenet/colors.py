@@ -1,4 +1,4 @@
-"""MXNet's changes of color. Each takes and gives pixels as `Picture` has them, and clips."""
+"""MXNet's changes of color. Each takes and gives RGB bytes, and clips."""
 
 from collections.abc import Sequence
 
@@ -27,7 +27,7 @@ def contrast(pixels: np.ndarray, factor: float) -> np.ndarray:
 
 def saturation(pixels: np.ndarray, factor: float) -> np.ndarray:
     """Move away from each pixel's own gray, or toward it."""
-    gray = cv2.cvtColor(_gray(pixels), cv2.COLOR_GRAY2RGBA)
+    gray = cv2.cvtColor(_gray(pixels), cv2.COLOR_GRAY2RGB)
     return cv2.addWeighted(pixels, factor, gray, 1 - factor, 0)
 
 
@@ -35,17 +35,17 @@ def shift_hls(pixels: np.ndarray, shifts: Sequence[int]) -> np.ndarray:
     """Add to hue, lightness and saturation. Hue stops at 0 and 180, and does not wrap around."""
     hls = cv2.cvtColor(pixels, cv2.COLOR_RGB2HLS)
     shifted = _mapped(hls, np.minimum(_LEVELS + shifts, (180, 255, 255)))
-    return cv2.cvtColor(cv2.cvtColor(shifted, cv2.COLOR_HLS2RGB), cv2.COLOR_RGB2RGBA)
+    return cv2.cvtColor(shifted, cv2.COLOR_HLS2RGB)
 
 
 def lighting(pixels: np.ndarray, amounts: Sequence[float]) -> np.ndarray:
     """Add so many standard deviations of each principal component."""
-    return _mapped(pixels, _LEVELS + np.append(_EIGENVECTORS @ (_EIGENVALUES * amounts), 0))
+    return _mapped(pixels, _LEVELS + _EIGENVECTORS @ (_EIGENVALUES * amounts))
 
 
 def _gray(pixels: np.ndarray) -> np.ndarray:
     # MXNet gives red the weight of blue, and blue that of red. Recipes were tuned with that.
-    return cv2.cvtColor(pixels, cv2.COLOR_BGRA2GRAY)
+    return cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
 
 
 def _mapped(pixels: np.ndarray, table: np.ndarray) -> np.ndarray:

@@ -37,7 +37,7 @@ class Cut(NamedTuple):
 
 
 class View(NamedTuple):
-    """What a transform makes of an image: pixels as `Picture` gives them, and a cut of those."""
+    """What a transform makes of an image: RGB bytes, and a cut of those."""
 
     pixels: np.ndarray
     cut: Cut

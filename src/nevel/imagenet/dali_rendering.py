@@ -15,7 +15,6 @@ from nevel.imagenet.dali_iterator import to_ndarray
 from nevel.imagenet.epochs import Batch
 from nevel.imagenet.options import refusal
 from nevel.imagenet.output import Output
-from nevel.imagenet.picture import Picture
 from nevel.imagenet.samples import Samples
 from nevel.imagenet.schedules import Share
 
@@ -48,19 +47,18 @@ class DaliRenderer:
     def _render(self, share: Share, device: int) -> Batch:
         rows, labels = [], []
         for draw in share.draws:
-            image, label, random = self._samples.read(draw)
-            with self._samples.file.naming(draw.record):
-                picture = Picture(image)
+            picture, label, random = self._samples.read(draw)
             down, across, mirror, _ = self._cutter.cut(picture.height, picture.width, random)
             corners = np.array([[down.start, across.start], [down.end, across.end]], np.float32)
-            rows.append((np.frombuffer(image, np.uint8), *corners, np.array(mirror, np.int32)))
+            encoded = np.frombuffer(picture.data, np.uint8)
+            rows.append((encoded, *corners, np.array(mirror, np.int32)))
             labels.append(label)
         try:
             data = self._run(rows, device)
         except RuntimeError:  # DALI cannot say which record it was
             for draw in share.draws:
                 with self._samples.file.naming(draw.record):
-                    Picture(self._samples.read(draw)[0]).pixels()
+                    self._samples.read(draw)[0].pixels()
             raise
         return Batch([data], [NdArray.from_numpy_array(np.array(labels, np.float32))], share.pad)
 

@@ -1,7 +1,8 @@
 """Generated code that resamples an image, normalises it and lays it out, all in one pass.
 
-For each row of the sample, the source rows under the filter are blended into one row of floats,
-which stays in the cache. Neighbouring pixels of that row are then blended, eight results at a time.
+For each row of the sample, the source rows under the filter are blended into one line of floats,
+which stays in the cache. Neighbouring pixels of that line are then blended, eight results at a time.
+There a pixel takes four lanes, of which the last holds the next pixel's red and is dropped.
 """
 
 import ctypes
@@ -19,10 +20,13 @@ from nevel.engine.native.target import host
 from nevel.engine.native.vector import Vector
 from nevel.imagenet.output import Output
 
-_PIXEL = 4  # channels, the filler included
-_BYTE = ir.IntType(8)
+_COLORS, _LANES = 3, 4
+_BYTE, _FLOAT = ir.IntType(8), ir.FloatType()
 _ROUNDER = 1.5 * 2**23  # floats this large have no fraction, so adding it rounds
-_PARAMETERS = [POINTER, INT64, INT64, POINTER, POINTER, *[POINTER, POINTER, INT64] * 2]
+
+_AXIS = [INT64, INT64, _FLOAT, _FLOAT]
+_PARAMETERS = [POINTER, INT64, POINTER, POINTER, *_AXIS, *_AXIS]
+_C_TYPES = {POINTER: ctypes.c_void_p, INT64: ctypes.c_int64, _FLOAT: ctypes.c_float}
 
 
 def can_write(output: Output) -> bool:
@@ -31,49 +35,89 @@ def can_write(output: Output) -> bool:
     return output.dtype.itemsize == 4 or not x86 or "+f16c" in host().features.split(",")
 
 
+def scratch_floats(output: Output, row_taps: int, column_taps: int, width: int) -> int:
+    return _LANES * (row_taps * output.height + column_taps * output.width) + _COLORS * width + 1
+
+
 @functools.cache
 def resampler(output: Output) -> Callable[..., None]:
-    """The compiled function, which runs without the GIL. `_Resampler` names its parameters."""
+    """The compiled function, which runs without the GIL.
+
+    It takes the source, the bytes from one of its rows to the next, the sample and the scratch
+    memory. Then come, for the rows and for the columns, the arguments of a `_Filter`.
+    """
 
     def generate(module: ir.Module, name: str) -> None:
         _Resampler(Builder(module, name, _PARAMETERS, host().lanes), output).emit()
 
     version = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
     address = function_address(f"resample {version} {output}", generate, host())
-    types = [ctypes.c_void_p if kind is POINTER else ctypes.c_int64 for kind in _PARAMETERS]
-    return ctypes.CFUNCTYPE(None, *types)(address)
+    return ctypes.CFUNCTYPE(None, *map(_C_TYPES.__getitem__, _PARAMETERS))(address)
 
 
-class _Taps:
-    """The filter of one axis, as `resampling.Taps` lays it out."""
+class _Filter:
+    """A triangle for each of the `size` results along an axis, `step` source pixels apart.
 
-    def __init__(self, code: ir.IRBuilder, firsts: Any, weights: Any, count: Any) -> None:
-        self.code, self.firsts = code, firsts
-        self.weights, self.count = Pointer(code, weights), Int(code, count)
+    A result blends `taps` neighbours among the `available` pixels, and never looks outside them.
+    The first result begins at `start`, and a negative `step` mirrors.
+    """
 
-    def first(self, position: Int) -> Int:
-        slot = self.code.gep(self.firsts, [raw(position)], source_etype=INT64)
-        return Int(self.code, self.code.load(slot, typ=INT64))
+    def __init__(self, b: Builder, size: int, memory: Pointer, *arguments: Any) -> None:
+        self.b, self.size, self.memory = b, size, memory
+        self.available, self.taps = (Int(b.code, each) for each in arguments[:2])
+        self.start, self.step = (
+            Vector(b.code, b.code.bitcast(each, ir.VectorType(_FLOAT, 1))).widened(_LANES)
+            for each in arguments[2:]
+        )
+        self.firsts = b.scratch(2 * size)  # as 64-bit integers
+
+    def first(self, result: Int) -> Int:
+        """The first pixel that a result blends."""
+        return Int(self.b.code, self.b.code.load((self.firsts + result * 2).value, typ=INT64))
+
+    def weight(self, tap: Int, result: Int | int) -> Pointer:
+        """Each is stored once for every lane of a pixel."""
+        return self.memory + (tap * self.size + result) * _LANES
+
+    def emit_tables(self) -> None:
+        b, code, radius = self.b, self.b.code, abs(self.step).at_least(1.0)
+        for result in b.loop(self.size):
+            center = self.start + (b.to_float(result, _LANES) + 0.5) * self.step - 0.5
+            edge = code.extract_element((center - radius + 1).value, raw(0))
+            first = Int(code, code.fptosi(edge, INT64))
+            first = first.at_most(self.available - self.taps).at_least(0)
+            code.store(raw(first), (self.firsts + result * 2).value)
+            total = b.register(b.constant(0, _LANES))
+            for tap in b.loop(self.taps):
+                weight = (radius - abs(b.to_float(first + tap, _LANES) - center)).at_least(0.0)
+                self.weight(tap, result).store(weight)
+                total.value += weight
+            for tap in b.loop(self.taps):
+                self.weight(tap, result).store(self.weight(tap, result).load(_LANES) / total.value)
 
 
 class _Resampler:
     def __init__(self, b: Builder, output: Output) -> None:
         self.b, self.code, self.output = b, b.code, output
-        self.source, stride, width, line, self.sample, *taps = b.function.args
-        self.stride = Int(b.code, stride)  # of the source, in bytes
-        self.width = Int(b.code, width)  # of the source, in pixels
-        self.line = Pointer(b.code, line)  # room for one row of the source, as floats
-        self.rows, self.columns = _Taps(b.code, *taps[:3]), _Taps(b.code, *taps[3:])
+        self.source, stride, self.sample, scratch, *axes = b.function.args
+        self.stride = Int(b.code, stride)
+        self.rows = _Filter(b, output.height, Pointer(b.code, scratch), *axes[:4])
+        self.columns = _Filter(b, output.width, self.rows.weight(self.rows.taps, 0), *axes[4:])
+        self.line = self.columns.weight(self.columns.taps, 0)
 
     def emit(self) -> None:
-        b, output = self.b, self.output
-        for y in b.loop(output.height):
-            whole = self.width // 16 * 16
-            for x in b.loop(whole, step=16):
-                self._blend_rows(y, x, pixels=16)
-            for x in b.loop(self.width, start=whole):
-                self._blend_rows(y, x, pixels=1)
-            for x, pixels in self._groups(output.width, 8):
+        b, length = self.b, self.columns.available * _COLORS
+        self.rows.emit_tables()
+        self.columns.emit_tables()
+        (self.line + length).store(b.constant(0, 1))  # the last pixel's fourth lane
+        for y in b.loop(self.output.height):
+            with b.when(length > 63):
+                for start in b.loop(length, step=64):
+                    self._blend_rows(y, start.at_most(length - 64), lanes=64)
+            with b.when(length < 64):
+                for start in b.loop(length):
+                    self._blend_rows(y, start, lanes=1)
+            for x, pixels in self._groups(self.output.width, 8):
                 self._store(y, x, self._blend_columns(x, pixels) + _ROUNDER - _ROUNDER)
         self.code.ret_void()
 
@@ -83,41 +127,36 @@ class _Resampler:
         if rest:
             yield self.b.integer(total - rest), rest
 
-    def _blend_rows(self, y: Int, x: Int, pixels: int) -> None:
-        lanes, top = pixels * _PIXEL, self.rows.first(y)
-        total = self.b.register(self.b.constant(0, lanes))
-        for tap in self.b.loop(self.rows.count):
-            weight = (self.rows.weights + (tap * self.output.height + y)).load(lanes, stride=0)
-            levels = self._levels((top + tap) * self.stride + x * _PIXEL, lanes)
-            total.value = levels.multiply_add(weight, total.value)
-        (self.line + x * _PIXEL).store(total.value)
+    def _blend_rows(self, y: Int, start: Int, lanes: int) -> None:
+        top, total = self.rows.first(y), self.b.register(self.b.constant(0, lanes))
+        for tap in self.b.loop(self.rows.taps):
+            levels = self._levels((top + tap) * self.stride + start, lanes)
+            total.value += levels * self.rows.weight(tap, y).load(lanes, stride=0)
+        (self.line + start).store(total.value)
 
     def _levels(self, offset: Int, lanes: int) -> Vector:
         address = self.code.gep(self.source, [raw(offset)], source_etype=_BYTE)
         levels = self.code.load(address, typ=ir.VectorType(_BYTE, lanes), align=1)
-        return Vector(self.code, self.code.uitofp(levels, ir.VectorType(ir.FloatType(), lanes)))
+        return Vector(self.code, self.code.uitofp(levels, ir.VectorType(_FLOAT, lanes)))
 
     def _blend_columns(self, x: Int, pixels: int) -> Vector:
-        lanes = pixels * _PIXEL
-        starts = [self.line + self.columns.first(x + i) * _PIXEL for i in range(pixels)]
-        total = self.b.register(self.b.constant(0, lanes))
-        for tap in self.b.loop(self.columns.count):
-            weights = (self.columns.weights + (tap * self.output.width + x)).load(pixels)
-            spread = weights.shuffle([lane // _PIXEL for lane in range(lanes)])
-            levels = _joined([(start + tap * _PIXEL).load(_PIXEL) for start in starts])
-            total.value = levels.multiply_add(spread, total.value)
+        starts = [self.line + self.columns.first(x + i) * _COLORS for i in range(pixels)]
+        total = self.b.register(self.b.constant(0, pixels * _LANES))
+        for tap in self.b.loop(self.columns.taps):
+            levels = _joined([(start + tap * _COLORS).load(_LANES) for start in starts])
+            total.value += levels * self.columns.weight(tap, x).load(levels.width)
         return total.value
 
     def _store(self, y: Int, x: Int, levels: Vector) -> None:
-        output, pixels = self.output, levels.width // _PIXEL
+        output, pixels = self.output, levels.width // _LANES
         scale, shift = (Vector.of(self.code, [*rgb, 0] * pixels) for rgb in output.affine)
-        values, pixel = levels.multiply_add(scale, shift), y * output.width + x
+        values, pixel = levels * scale + shift, y * output.width + x
         if output.layout == "NHWC":
-            kept = [lane for lane in range(values.width) if lane % _PIXEL < output.channels]
+            kept = [lane for lane in range(values.width) if lane % _LANES < output.channels]
             self._write(pixel * output.channels, values.shuffle(kept))
             return
         for channel in range(output.channels):
-            plane = values.shuffle(range(channel, values.width, _PIXEL))
+            plane = values.shuffle(range(channel, values.width, _LANES))
             self._write(pixel + channel * output.height * output.width, plane)
 
     def _write(self, offset: Int, values: Vector) -> None:

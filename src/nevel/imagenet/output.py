@@ -35,7 +35,7 @@ class Output:
         return tuple(1 / std for std in self.std), shift
 
     def write(self, pixels: np.ndarray, sample: np.ndarray) -> None:
-        """Normalise (height, width, 3 or more) pixels into `sample`."""
+        """Normalise (height, width, 3) pixels into `sample`."""
         planes = self._planes(sample)
         for color, (scale, shift) in enumerate(zip(*self.affine, strict=True)):
             planes[color] = pixels[..., color].astype(np.float32) * scale + shift

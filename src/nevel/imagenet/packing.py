@@ -64,7 +64,7 @@ def _stored(path: Path, resize: int | None, quality: int | None) -> bytes:
     lossless = scale == 1 and quality is None
     if lossless and data.startswith(_COMMON):
         return data
-    image, encoded = Image.fromarray(pixels[..., :3]), io.BytesIO()
+    image, encoded = Image.fromarray(pixels), io.BytesIO()
     image = image.resize((round(width * scale), round(height * scale)), Image.Resampling.BILINEAR)
     if lossless or max(image.size) > _JPEG_SIDE:
         image.save(encoded, "PNG")

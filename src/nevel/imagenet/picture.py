@@ -61,7 +61,7 @@ class Picture:
         self.height, self.width = (width, height) if sideways else (height, width)
 
     def pixels(self, shrink: int = 1) -> np.ndarray:
-        """Bytes of shape (height, width, 4): red, green, blue and a filler.
+        """RGB bytes of shape (height, width, 3).
 
         With a `shrink` of 2, 4 or 8, they may come that many times smaller, rounded up. They are
         valid until this thread decodes another image.
@@ -76,18 +76,18 @@ class Picture:
                 image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
             elif image.mode in ("I", "F"):
                 raise ValueError("its samples are signed or have 32 bits")
-            image = image.convert("RGBA")
+            image = (image.convert("RGBA") if image.mode == "P" else image).convert("RGB")
             return np.asarray(image if self._turn is None else image.transpose(self._turn))
 
     def _decode_jpeg(self, shrink: int) -> np.ndarray | None:
         """The pixels, or None if the file is only unusual, and Pillow should have a try."""
         height, width = self._jpeg[:2]
-        if len(getattr(_thread, "canvas", ())) < height * width * 4:
-            _thread.canvas = np.empty(height * width * 4, np.uint8)
+        if len(getattr(_thread, "canvas", ())) < height * width * 3:
+            _thread.canvas = np.empty(height * width * 3, np.uint8)
         least = {"min_height": -(-height // shrink), "min_width": -(-width // shrink)}
         try:
             return turbo().decode_jpeg(
-                self.data, "RGBX", buffer=_thread.canvas, **(least if shrink > 1 else {})
+                self.data, "RGB", buffer=_thread.canvas, **(least if shrink > 1 else {})
             )
         except ValueError as complaint:
             if _is_damage(str(complaint), self.data):

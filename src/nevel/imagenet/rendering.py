@@ -13,11 +13,12 @@ from nevel.array import NdArray
 from nevel.array.storage import allocate
 from nevel.imagenet.cuts import View
 from nevel.imagenet.epochs import Batch
+from nevel.imagenet.errors import PictureError
 from nevel.imagenet.output import Output
 from nevel.imagenet.picture import Picture
 from nevel.imagenet.resampling import resampling
 from nevel.imagenet.samples import Samples
-from nevel.imagenet.schedules import Share
+from nevel.imagenet.schedules import Draw, Share
 
 Transform = Callable[[Picture, Random], View]
 
@@ -34,14 +35,11 @@ class CpuRenderer:
     def start(self, share: Share, device: int, pool: Executor) -> Callable[[], Batch]:
         data = self._memory(len(share.draws), self._spare.setdefault(device, deque(maxlen=2)))
         labels = np.empty(len(data), np.float32)
-        rows = iter(range(len(data)))  # the threads take from it until none is left
+        portions = iter(_portions(len(data), self.threads))  # which all the threads take from
 
         def work() -> None:
-            for row in rows:
-                draw = share.draws[row]
-                image, labels[row], random = self._samples.read(draw)
-                with self._samples.file.naming(draw.record):
-                    self._resample(self._transform(Picture(image), random), data[row])
+            for rows in portions:
+                self._fill(share.draws[rows], data[rows], labels[rows])
 
         workers = [pool.submit(work) for _ in range(min(self.threads, len(data)))]
 
@@ -54,6 +52,15 @@ class CpuRenderer:
 
         return wait
 
+    def _fill(self, draws: list[Draw], data: np.ndarray, labels: np.ndarray) -> None:
+        # Decoding pushes the interpreter out of the cache, so all reading is done in one go.
+        pictures, labels[:], randoms = zip(*map(self._samples.read, draws), strict=True)
+        for draw, picture, random, sample in zip(draws, pictures, randoms, data, strict=True):
+            try:
+                self._resample(self._transform(picture, random), sample)
+            except PictureError as error:
+                raise self._samples.file.error(draw.record, error) from error
+
     def _memory(self, rows: int, spare: deque[np.ndarray]) -> np.ndarray:
         """Room for a batch, which returns to `spare` once nothing refers to any part of it.
 
@@ -64,3 +71,11 @@ class CpuRenderer:
         lent = np.frombuffer(block.data, block.dtype)  # the base of all views that follow
         weakref.finalize(lent, spare.append, block)
         return lent.reshape(shape)
+
+
+def _portions(rows: int, threads: int) -> list[slice]:
+    """They shrink toward the end, so that the threads finish together."""
+    portions, start = [], 0
+    while start < rows:
+        portions.append(slice(start, start := start + min((rows - start) // (2 * threads) + 1, 8)))
+    return portions

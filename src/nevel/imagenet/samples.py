@@ -33,12 +33,14 @@ class Samples:
     def __len__(self) -> int:
         return len(self.file)
 
-    def read(self, draw: Draw) -> tuple[bytes, float, Random]:
-        """The encoded image, its label, and the generator for its augmentation."""
+    def read(self, draw: Draw) -> tuple[Picture, float, Random]:
+        """The picture, its label, and the generator for its augmentation."""
         record = self.file[draw.record]
         if len(record.labels) > 1:
             self._meet_label_array(draw.record, len(record.labels))
-        return record.image, record.labels[0], Random(f"{self._seed} {draw.lap} {draw.record}")
+        with self.file.naming(draw.record):
+            picture = Picture(record.image)
+        return picture, record.labels[0], Random(f"{self._seed} {draw.lap} {draw.record}")
 
     def _meet_label_array(self, number: int, count: int) -> None:
         finding = f"it has {count} labels, and a batch has room for one"
