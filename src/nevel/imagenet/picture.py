@@ -5,7 +5,6 @@ import functools
 import io
 import re
 import struct
-import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -29,13 +28,28 @@ _UPRIGHT = {  # what undoes each EXIF orientation
 }
 _PILLOW_ERRORS = (OSError, SyntaxError, ValueError, EOFError, struct.error)
 
-_thread = threading.local()
-
 
 @functools.cache
 def turbo() -> Any:
     """The binding of libjpeg-turbo. Unlike Pillow, it reports damage that can be decoded past."""
     return import_extra("simplejpeg", "imagenet")
+
+
+class Canvas:
+    """Memory to decode several images into, again and again. Fresh memory costs page faults."""
+
+    def __init__(self) -> None:
+        self._memory = self._free = np.empty(8 * 2**20, np.uint8)
+
+    def take(self, size: int) -> np.ndarray | None:
+        if size > len(self._free):
+            return None
+        taken, self._free = self._free[:size], self._free[size:]
+        return taken
+
+    def clear(self) -> None:
+        """Give up the pixels of all that was decoded here."""
+        self._free = self._memory
 
 
 class Picture:
@@ -44,8 +58,8 @@ class Picture:
     `height` and `width` are those of its pixels, which `upright` turns as the EXIF data says.
     """
 
-    def __init__(self, data: bytes, upright: bool = True) -> None:
-        self.data = data
+    def __init__(self, data: bytes, upright: bool = True, canvas: Canvas | None = None) -> None:
+        self.data, self._canvas = data, canvas
         self._jpeg = _jpeg_header(data)
         self.cmyk = bool(self._jpeg) and self._jpeg[2] in ("CMYK", "YCCK")
         if self._jpeg:
@@ -63,8 +77,7 @@ class Picture:
     def pixels(self, shrink: int = 1) -> np.ndarray:
         """RGB bytes of shape (height, width, 3).
 
-        With a `shrink` of 2, 4 or 8, they may come that many times smaller, rounded up. They are
-        valid until this thread decodes another image.
+        With a `shrink` of 2, 4 or 8, they may come that many times smaller, rounded up.
         """
         if self._jpeg:
             common = self._turn is None and not self.cmyk
@@ -82,12 +95,11 @@ class Picture:
     def _decode_jpeg(self, shrink: int) -> np.ndarray | None:
         """The pixels, or None if the file is only unusual, and Pillow should have a try."""
         height, width = self._jpeg[:2]
-        if len(getattr(_thread, "canvas", ())) < height * width * 3:
-            _thread.canvas = np.empty(height * width * 3, np.uint8)
+        room = self._canvas.take(height * width * 3) if self._canvas else None
         least = {"min_height": -(-height // shrink), "min_width": -(-width // shrink)}
         try:
             return turbo().decode_jpeg(
-                self.data, "RGB", buffer=_thread.canvas, **(least if shrink > 1 else {})
+                self.data, "RGB", buffer=room, **(least if shrink > 1 else {})
             )
         except ValueError as complaint:
             if _is_damage(str(complaint), self.data):

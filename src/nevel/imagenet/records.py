@@ -24,7 +24,7 @@ class RecordFile:
     """The records of a file, numbered in the order of their offsets. Any thread may read them.
 
     Without an index, the file is read through once, and a record's key is its id. The file is not
-    mapped into memory: that is no faster, and would crash the process if the file shrank.
+    mapped into memory, which would crash the process if the file shrank or its server failed.
     """
 
     def __init__(self, path: StrPath, index: StrPath | None = None) -> None:

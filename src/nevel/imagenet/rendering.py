@@ -1,6 +1,7 @@
 """Make batches on the CPU: read, decode, transform and resample each image on one thread."""
 
 import math
+import threading
 import weakref
 from collections import deque
 from collections.abc import Callable
@@ -15,12 +16,17 @@ from nevel.imagenet.cuts import View
 from nevel.imagenet.epochs import Batch
 from nevel.imagenet.errors import PictureError
 from nevel.imagenet.output import Output
-from nevel.imagenet.picture import Picture
+from nevel.imagenet.picture import Canvas, Picture
 from nevel.imagenet.resampling import resampling
 from nevel.imagenet.samples import Samples
 from nevel.imagenet.schedules import Draw, Share
 
 Transform = Callable[[Picture, Random], View]
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.canvas = Canvas()
 
 
 class CpuRenderer:
@@ -30,6 +36,7 @@ class CpuRenderer:
         self.threads = threads
         self._samples, self._transform, self._output = samples, transform, output
         self._resample = resampling(output)
+        self._thread = _PerThread()
         self._spare: dict[int, deque[np.ndarray]] = {}
 
     def start(self, share: Share, device: int, pool: Executor) -> Callable[[], Batch]:
@@ -53,13 +60,18 @@ class CpuRenderer:
         return wait
 
     def _fill(self, draws: list[Draw], data: np.ndarray, labels: np.ndarray) -> None:
-        # Decoding pushes the interpreter out of the cache, so all reading is done in one go.
-        pictures, labels[:], randoms = zip(*map(self._samples.read, draws), strict=True)
-        for draw, picture, random, sample in zip(draws, pictures, randoms, data, strict=True):
+        """Do one stage at a time, as decoding pushes the other stages' code out of the cache."""
+        canvas, views = self._thread.canvas, []
+        canvas.clear()
+        read = [self._samples.read(draw, canvas) for draw in draws]
+        for draw, (picture, _, random) in zip(draws, read, strict=True):
             try:
-                self._resample(self._transform(picture, random), sample)
+                views.append(self._transform(picture, random))
             except PictureError as error:
                 raise self._samples.file.error(draw.record, error) from error
+        for view, sample in zip(views, data, strict=True):
+            self._resample(view, sample)
+        labels[:] = [label for _, label, _ in read]
 
     def _memory(self, rows: int, spare: deque[np.ndarray]) -> np.ndarray:
         """Room for a batch, which returns to `spare` once nothing refers to any part of it.

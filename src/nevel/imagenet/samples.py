@@ -6,7 +6,7 @@ import numpy as np
 
 from nevel.base.logger import logger
 from nevel.data.errors import DataError
-from nevel.imagenet.picture import Picture
+from nevel.imagenet.picture import Canvas, Picture
 from nevel.imagenet.records import RecordFile
 from nevel.imagenet.schedules import Draw
 
@@ -33,13 +33,13 @@ class Samples:
     def __len__(self) -> int:
         return len(self.file)
 
-    def read(self, draw: Draw) -> tuple[Picture, float, Random]:
+    def read(self, draw: Draw, canvas: Canvas | None = None) -> tuple[Picture, float, Random]:
         """The picture, its label, and the generator for its augmentation."""
         record = self.file[draw.record]
         if len(record.labels) > 1:
             self._meet_label_array(draw.record, len(record.labels))
         with self.file.naming(draw.record):
-            picture = Picture(record.image)
+            picture = Picture(record.image, canvas=canvas)
         return picture, record.labels[0], Random(f"{self._seed} {draw.lap} {draw.record}")
 
     def _meet_label_array(self, number: int, count: int) -> None:
