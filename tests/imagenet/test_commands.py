@@ -43,8 +43,8 @@ def test_class_folders_are_numbered_in_order_and_shuffled(root, capsys, caplog):
 def test_large_images_are_shrunk_upright_and_quality_encodes_all(root):
     records = pack("images", "--no-shuffle", "--resize", "20")
     assert [decoded(r.image).shape[:2] for r in records] == [(20, 30), (10, 12), (30, 20), (10, 12)]
-    halved = np.rot90(scene(40, 60, 3), -1).reshape(30, 2, 20, 2, 3).mean((1, 3))
-    assert abs(decoded(records[2].image).mean(2) - halved.mean(2)).mean() < 4
+    halved = Image.fromarray(np.rot90(scene(40, 60, 3), -1)).resize((20, 30), Image.BILINEAR)
+    assert abs((decoded(records[2].image) - np.float32(halved)) @ [0.3, 0.59, 0.11]).mean() < 3
     rough, fine = (pack("images", "--quality", quality) for quality in ("10", "95"))
     for small, large in zip(rough, fine, strict=True):
         assert small.image.startswith(b"\xff\xd8") and len(small.image) < len(large.image)

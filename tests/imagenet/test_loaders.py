@@ -150,7 +150,8 @@ def test_memory_is_reused_only_once_nothing_refers_to_it(rec):
 def test_a_dropped_loader_leaves_no_threads(rec):
     before = set(threading.enumerate())
     next(train := loaders(rec)[0])
-    assert (started := set(threading.enumerate()) - before)
+    started = set(threading.enumerate()) - before
+    assert started
     del train
     gc.collect()
     for thread in started:

@@ -85,7 +85,7 @@ def test_the_kernel_stays_within_its_memory_whatever_the_cut():
 
 def test_memory_that_does_not_fit_is_refused(use_tier):
     use_tier("native")
-    pixels, sample = scene(9, 9), np.empty(PLAIN.shape, "f4")
+    pixels, sample = scene(9, 9), np.zeros(PLAIN.shape, "f4")
     for bad in (pixels[..., :2], pixels.astype(int), pixels[:0]):
         with pytest.raises(ValueError, match="Cannot resample"):
             resampling(PLAIN)(View.whole(bad), sample)

@@ -1,7 +1,7 @@
 """Generated code that resamples an image, normalises it and lays it out, all in one pass.
 
 For each row of the sample, the source rows under the filter are blended into one line of floats,
-which stays in the cache. Neighbouring pixels of that line are then blended, eight results at a time.
+which stays in the cache. Neighbours in that line are then blended, for eight results at once.
 There a pixel takes four lanes, of which the last holds the next pixel's red and is dropped.
 """
 
