@@ -22,6 +22,7 @@ from nevel.data.source import (
     StoredSource,
     arrays,
     is_bulk,
+    is_quick,
     is_stored,
     read,
     stack,
@@ -42,7 +43,7 @@ class DataSourceWithMemoryCache(BulkSource):
         super().__init__(shuffle, rng)
         self._data_source = data_source
         self._variables, self._size = data_source.variables, data_source.size
-        self._order = np.arange(self._size)
+        self._order, self._is_quick = np.arange(self._size), is_quick(data_source)
         self._samples: dict[int, Sample] = {}
         self._stored: Reader | None = None
         if is_stored(data_source):
@@ -117,7 +118,7 @@ class DataSourceWithFileCache(StoredSource):
             self._reader = CacheFolder(cache_dir, self._store, self._variables).take
         elif is_stored(data_source):
             self._store, data_source._store.on_disk = data_source._store, True
-            self._reader = _in_single_precision(data_source)
+            self._reader, self._is_quick = _in_single_precision(data_source), is_quick(data_source)
         else:
             self._store = ArrayCache(on_disk=True)
             self._reader = _read_into(self._store, data_source)

@@ -12,7 +12,7 @@ import numpy as np
 from nevel.base.logger import logger
 from nevel.data.caching import DataSourceWithFileCache, DataSourceWithMemoryCache
 from nevel.data.errors import DataError
-from nevel.data.source import Batch, DataSource, StoredSource, advance, join, skip, twin
+from nevel.data.source import Batch, DataSource, StoredSource, advance, is_quick, join, skip, twin
 from nevel.data.sources import SlicedDataSource
 
 EpochCallback = Callable[[int], object]
@@ -208,7 +208,11 @@ class DataIterator:
         if self._reader and not self._ahead and not self._is_exhausted():
             end = self._data_source.position + self._batch_size
             self._position_ahead = end if self._stop_exhausted else end % self.size
-            self._ahead = self._reader.submit(self._step)
+            if is_quick(self._data_source):
+                step, self._ahead = self._step(), Future()
+                self._ahead.set_result(step)
+            else:
+                self._ahead = self._reader.submit(self._step)
 
     def _step(self, load: bool = True) -> _Step:
         """Take the source through one batch."""

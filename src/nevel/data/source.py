@@ -88,6 +88,9 @@ class DataSource:
 class BulkSource(DataSource):
     """A source that reads many samples faster together than one by one."""
 
+    _is_quick = False
+    """Whether a batch takes less time to read than to pass from one thread to another."""
+
     def _take(self, positions: np.ndarray) -> Batch:
         """New arrays with the samples at these positions."""
         raise NotImplementedError
@@ -130,6 +133,10 @@ def is_bulk(source: DataSource) -> TypeGuard[BulkSource]:
 def _is_ours(method: object) -> bool:
     """A wrapper made with `functools.wraps` claims our module, but its code is elsewhere."""
     return getattr(method, "__globals__", {}).get("__package__") == __package__
+
+
+def is_quick(source: DataSource) -> bool:
+    return is_bulk(source) and source._is_quick
 
 
 def is_stored(source: DataSource) -> TypeGuard[StoredSource]:

@@ -16,6 +16,7 @@ from nevel.data.source import (
     Sample,
     StoredSource,
     arrays,
+    is_quick,
     is_stored,
     join,
     read,
@@ -84,6 +85,7 @@ class CsvDataSource(StoredSource):
         self._store = ArrayCache()
         self._dataset = CsvDataset(filename, normalize, self._store, one_shape=False)
         self._variables, self._size = self._dataset.variables, len(self._dataset)
+        self._is_quick = self._variables == self._dataset.numeric_variables
         StoredSource.reset(self)
 
     def _rows(self, rows: np.ndarray) -> Batch:
@@ -209,6 +211,7 @@ class SlicedDataSource(BulkSource):
             )
         self._data_source, self._variables = data_source, data_source.variables
         self._slice_start, self._slice_end, self._size = start, end, end - start
+        self._is_quick = is_quick(data_source)
 
     def _get_data(self, position: int) -> Sample:
         return self._data_source._get_data(self._slice_start + position)
