@@ -1,6 +1,7 @@
 """The four back ends: each puts together the loaders that the flags describe."""
 
 import dataclasses
+import functools
 import importlib.util
 import os
 from argparse import Namespace
@@ -113,7 +114,8 @@ def _dali_gpu(args: Namespace, team: Team) -> Loaders:
     else:
         from nevel.imagenet.dali_rendering import DaliRenderer
 
-        return _dali(args, team, lambda *job: DaliRenderer(*job, args, options.gpus_of(args)))
+        renderer = functools.partial(DaliRenderer, args=args, gpus=options.gpus_of(args))
+        return _dali(args, team, renderer)
     logger.warning(f"{lack}, so --data-backend dali-gpu runs as dali-cpu.")
     return _dali_cpu(args, team)
 
