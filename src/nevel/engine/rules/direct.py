@@ -33,7 +33,7 @@ def _windows(w: Writer, g: Geometry, x: Value) -> tuple[Value, tuple[int, ...]]:
 
 
 def forward(w: Writer, g: Geometry, x: Value, weight: Value) -> Value | None:
-    if any(dimension.pad < 0 for dimension in g.dimensions):
+    if min(g.along("pad"), default=0) < 0:
         return None
     shape = g.shape("outputs", g.batch, g.groups * g.maps)
     x, (x_image, *x_space, x_channel) = _windows(w, g, x)
@@ -49,6 +49,8 @@ def forward(w: Writer, g: Geometry, x: Value, weight: Value) -> Value | None:
 
 
 def weight_gradient(w: Writer, g: Geometry, dy: Value, x: Value) -> Value | None:
+    if min(g.along("pad"), default=0) < 0:
+        return None
     x, (x_image, *x_space, x_channel) = _windows(w, g, x)
     dy_image, *dy_space, _ = strides_of(dy.shape)
     shape = (*(d.kernel for d in g.dimensions), g.inputs, g.groups * g.maps)
