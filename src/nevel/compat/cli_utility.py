@@ -44,14 +44,16 @@ def let_data_to_variable(
     data_name: str | None = None,
     variable_name: str | None = None,
 ) -> None:
-    """Set `variable` to `data`, on the device of `ctx` if given. The names are for an error."""
+    """Set `variable` to `data`, on the device of `ctx` if present. The names are for an error."""
     try:
         variable.d = data
     except ValueError as error:
         raise ValueError(f"{data_name!r} cannot feed {variable_name!r}: {error}") from None
     variable.need_grad = False
     if ctx is not None:
-        variable.data.cast(variable.data.dtype, ctx)
+        # A project's stored context may name a GPU although its graph was built for the CPU.
+        with contextlib.suppress(GraphError):
+            variable.data.cast(variable.data.dtype, ctx)
 
 
 def save_optimizer_states(filebase: str, ext: str, train_config: Any) -> list[str]:
