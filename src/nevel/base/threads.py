@@ -7,7 +7,7 @@ import os
 import sys
 from pathlib import Path
 
-_SPINS = 2000
+_SPINS = 20_000
 """How long a thread that waits keeps its core. With GNU's 300,000, a thread on a busy machine
 spins away the very time that the thread it waits for needs, and training is ten times slower."""
 

@@ -26,7 +26,7 @@ def edited() -> None:
     edits += 1
 
 
-class Keep(enum.Enum):
+class Keep(enum.IntEnum):
     """Which intermediate results a forward pass leaves readable."""
 
     ALL = enum.auto()

@@ -27,6 +27,8 @@ LEFT, RIGHT, OUT = range(3)
 
 _DEPTH_PER_PASS = 512
 _GATHERED_DEPTH = 256
+_UNPACKED_DEPTH = 128  # rows that lie far apart fall into few of the cache's sets
+_WIDEST_PANEL = 128
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,9 @@ class Product(Finishing):
     @functools.cached_property
     def passes(self) -> tuple[Axes, Axes]:
         """The depth as a nest of passes, and the nest within each."""
-        return self.walk(_GATHERED_DEPTH if self.gathers else _DEPTH_PER_PASS)
+        unpacked = bool(self.depth) and self.depth[-1].strides[RIGHT] > _WIDEST_PANEL
+        usual = _GATHERED_DEPTH if self.gathers else _DEPTH_PER_PASS
+        return self.walk(_UNPACKED_DEPTH if unpacked else usual)
 
     @functools.cached_property
     def block(self) -> tuple[int, int]:

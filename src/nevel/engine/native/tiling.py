@@ -7,7 +7,7 @@ from typing import NamedTuple
 from nevel.engine.native.axes import blocks
 from nevel.engine.native.target import Target
 
-_MOST_ROWS, _MOST_COLUMNS = 96, 256  # of a block, whose sums may have to live on the stack
+MOST_ROWS, _MOST_COLUMNS = 96, 256  # of a block, whose sums may have to live on the stack
 _ENOUGH_TASKS = 16
 
 
@@ -46,7 +46,7 @@ def best_block(tile: Tile, batch: int, rows: int, depth: int, columns: int) -> t
     """The tiles down and the panels across of one task. `depth` is that of one pass."""
     widest = max(min(tile.cached // max(depth, 1), _MOST_COLUMNS) // tile.columns, 1)
     totals = blocks(rows, tile.rows), blocks(columns, tile.columns)
-    down, across = blocks(totals[0], _MOST_ROWS // tile.rows), blocks(totals[1], widest)
+    down, across = blocks(totals[0], MOST_ROWS // tile.rows), blocks(totals[1], widest)
     while batch * down * across < _ENOUGH_TASKS:
         tiles, panels = blocks(totals[0], down), blocks(totals[1], across)
         if panels > 1 and (panels * tile.columns > tiles * tile.rows or tiles <= 4):

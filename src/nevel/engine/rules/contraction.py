@@ -13,7 +13,7 @@ from nevel.engine.native.kernel import Kernel
 from nevel.engine.native.loop import Loop
 from nevel.engine.native.movement import copy_kernel
 from nevel.engine.native.product import LEFT, OUT, RIGHT, Product
-from nevel.engine.native.tiling import best_tile
+from nevel.engine.native.tiling import MOST_ROWS, best_tile
 from nevel.engine.rewrite import Writer
 from nevel.engine.rules.primitives import apart, native, sum_loop, total_of_parts
 
@@ -108,7 +108,7 @@ def _product(w: Writer, part: Contraction, right: Value) -> tuple[Kernel, Value]
     if not count(depth):
         depth = (Axis(0, (0, 0, 0)),)
     whole_vectors = step == 1 and columns % width == 0
-    read_once = count(rows) <= tile.rows and not right.step.steady
+    read_once = count(rows) <= MOST_ROWS and not right.step.steady
     close = all(abs(axis.strides[RIGHT]) <= _SHORT_ROW for axis in depth[-1:])
     if not count(depth) or (whole_vectors and (close or read_once)):
         return Product(merged(batch), rows, merged(depth), columns, width, offsets, tile), right
