@@ -177,6 +177,7 @@ class _Task:
                     self._multiply(
                         lefts,
                         right + shift,
+                        self._rows_below(lefts[0], panel),
                         following and following + shift + row // tile.rows * self._share,
                         [strip + i * pitch + column for i in range(tile.rows)],
                         walk,
@@ -237,6 +238,15 @@ class _Task:
         next_task = next_block.if_else(beside < self.all_panels, next_matrix)
         return next_pass.if_else(number < count(passes) - 1, next_task)
 
+    def _rows_below(self, left: Pointer, panel: Int) -> list[Pointer]:
+        """The rows of the next strip that are fetched while this panel is multiplied."""
+        k, rows = self.k, self.tile.rows
+        along = k.even and bool(k.depth) and k.depth[-1].strides[LEFT] == 1
+        if not along or k.extents[LEFT] < FAR or self.panels == 1:
+            return []
+        each, stride = blocks(rows, self.panels), k.rows[-1].strides[LEFT]
+        return [left + ((panel * each + i).at_most(rows - 1) + rows) * stride for i in range(each)]
+
     def _fetch_output(self, offsets: list[list[Index]], column: Int) -> None:
         """Ask for the lines that finishing will touch, to have them by the time the sums are."""
         for operand in self.k.finish.streamed(self.out, self.others, self.k.extents[OUT]):
@@ -248,12 +258,16 @@ class _Task:
         self,
         lefts: list[Pointer],
         right: Pointer,
+        below: list[Pointer],
         ahead: Pointer | None,
         sums: list[Pointer],
         depth: Axes,
         resume: object,
     ) -> None:
-        """One tile's sums over `depth`, added to those in `sums` where `resume` holds."""
+        """One tile's sums over `depth`, added to those in `sums` where `resume` holds.
+
+        Meanwhile it fetches the rows `below`, and its share of the panel `ahead`.
+        """
         b, lanes, width = self.b, self.tile.lanes, self.tile.columns
         places = [row + column for row in sums for column in range(0, width, lanes)]
         tile = [b.register(b.constant(0, lanes)) for _ in places]
@@ -263,18 +277,18 @@ class _Task:
                     register.value = place.load(lanes)
         pace = blocks(width, self.tiles)  # floats fetched for each step of the depth
         spread = [
-            Axis(size, (count(depth[i + 1 :]) * pace, s[RIGHT], *[s[LEFT]] * len(lefts)))
+            Axis(size, (count(depth[i + 1 :]) * pace, s[RIGHT], *[s[LEFT]] * len(lefts + below)))
             for i, (size, s) in enumerate(depth)
         ]
         unroll = 4 if len(tile) <= 12 else 2
-        steps = b.nest(spread, (ahead or right, right, *lefts), unroll)
+        steps = b.nest(spread, (ahead or right, right, *lefts, *below), unroll)
         for step, (fetched, panel, *numbers) in enumerate(steps):
-            if ahead and step % unroll == 0:
-                for line in range(0, pace * unroll, LINE):
-                    (fetched + line).prefetch()
+            lines = [fetched + line for line in range(0, pace * unroll, LINE)] if ahead else []
+            for line in () if step % unroll else lines + numbers[len(lefts) :]:
+                line.prefetch()
             vectors = [(panel + column).load(lanes) for column in range(0, width, lanes)]
             registers = iter(tile)
-            for number in numbers:
+            for number in numbers[: len(lefts)]:
                 factor = number.load(lanes, stride=0)
                 for vector, register in zip(vectors, registers, strict=False):
                     register.value = vector.multiply_add(factor, register.value)
