@@ -1,6 +1,7 @@
 """Parse the command line, run the command, and turn a failure into one message."""
 
 import argparse
+import functools
 import importlib
 import logging
 import signal
@@ -72,6 +73,7 @@ def _module(command: str) -> ModuleType:
     return importlib.import_module(f"nevel.cli.{command}")
 
 
+@functools.cache
 def _parser() -> argparse.ArgumentParser:
     # Without SUPPRESS, a command's default would undo the same flag before the command.
     anywhere = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
