@@ -139,6 +139,16 @@ def test_under_a_communicator_the_device_is_the_local_rank(text, monkeypatch):
     assert load(io.StringIO(CONTEXT % "cpu" + text)).default_context.device_id == "2"
 
 
+def test_a_shared_cache_is_not_rewritten_under_a_reader(shop, text):
+    fields = 'uri: "train.csv" cache_dir: "c" create_cache_explicitly: true overwrite_cache: true'
+    text = text.replace('uri: "train.csv"', f"{fields} shuffle: true")
+    datasets = load(io.StringIO(text.replace('uri: "valid.csv"', fields))).datasets
+    with datasets["Training"].data_iterator():
+        before = {path: path.read_bytes() for path in Path("c").iterdir()}
+        datasets["Validation"].data_iterator().close()
+    assert {path: path.read_bytes() for path in Path("c").iterdir()} == before
+
+
 @pytest.mark.parametrize("explicit", [True, False])
 def test_a_cache_is_made_on_first_use_and_then_stands_for_the_csv(shop, text, explicit):
     fields = f'"train.csv" cache_dir: "b.cache" create_cache_explicitly: {explicit}'

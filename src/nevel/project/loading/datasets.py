@@ -1,7 +1,7 @@
 """A dataset that a project names. Nothing that it points to is opened until it is iterated."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Iterable
 from pathlib import Path
 
 from numpy.random import RandomState
@@ -13,43 +13,53 @@ from nevel.project.errors import ProjectError
 
 @dataclasses.dataclass(eq=False)
 class Dataset:
-    uri: str
-    cache_dir: str
-    normalize: bool
-    data_iterator: Callable[[], DataIterator] | None
-    """Opens a new iterator at each call. It is None without `prepare_data_iterator`."""
-
-
-def create_dataset(
-    uri: str,
-    batch_size: int,
-    shuffle: bool,
-    no_image_normalization: bool,
-    cache_dir: str,
-    overwrite_cache: bool,
-    create_cache_explicitly: bool,
-    prepare_data_iterator: bool | None,
-    dataset_index: int,
-) -> Dataset:
-    """The dataset with these fields of a `Dataset` message. Its place in the file seeds its order.
+    """The fields of a `Dataset` message. Its place in the file, `dataset_index`, seeds its order.
 
     A `cache_dir` that is empty or stale is filled on first use: at once with
     `create_cache_explicitly`, or else by the iterator that reads the CSV file.
     """
-    normalize, rng = not no_image_normalization, RandomState(dataset_index)
 
-    def iterate() -> DataIterator:
-        nonlocal overwrite_cache
-        cached = cache_dir and any(Path(cache_dir).glob("*"))
-        if not cached or (uri and (overwrite_cache or is_stale(cache_dir, uri))):
-            if not uri:
-                raise ProjectError(f"Dataset {dataset_index} has no uri; give it a CSV file.")
-            overwrite_cache = False
-            if not (cache_dir and create_cache_explicitly):
-                return data_iterator_csv_dataset(
-                    uri, batch_size, shuffle, rng, normalize=normalize, cache_dir=cache_dir or None
-                )
-            CreateCache(uri, RandomState(dataset_index), shuffle).create(cache_dir, normalize=False)
-        return data_iterator_cache(cache_dir, batch_size, shuffle, rng, normalize=normalize)
+    uri: str
+    batch_size: int
+    shuffle: bool
+    no_image_normalization: bool
+    cache_dir: str
+    overwrite_cache: bool
+    create_cache_explicitly: bool
+    prepare_data_iterator: bool | None
+    dataset_index: int
 
-    return Dataset(uri, cache_dir, normalize, None if prepare_data_iterator is False else iterate)
+    def __post_init__(self) -> None:
+        self.normalize = not self.no_image_normalization
+        self.data_iterator = None if self.prepare_data_iterator is False else self._iterate
+        """Opens a new iterator at each call."""
+        self._rng, self._sharers = RandomState(self.dataset_index), [self]
+
+    def _iterate(self) -> DataIterator:
+        for each in self._sharers:
+            if each.cache_dir and each.create_cache_explicitly and each._must_read_csv():
+                creator = CreateCache(each.uri, RandomState(each.dataset_index), each.shuffle)
+                creator.create(each.cache_dir, normalize=False)
+                each.overwrite_cache = False
+        order = self.batch_size, self.shuffle, self._rng
+        if not self._must_read_csv():
+            return data_iterator_cache(self.cache_dir, *order, normalize=self.normalize)
+        self.overwrite_cache = False
+        return data_iterator_csv_dataset(
+            self.uri, *order, normalize=self.normalize, cache_dir=self.cache_dir or None
+        )
+
+    def _must_read_csv(self) -> bool:
+        if self.cache_dir and any(Path(self.cache_dir).glob("*")):
+            return bool(self.uri) and (self.overwrite_cache or is_stale(self.cache_dir, self.uri))
+        if not self.uri:
+            raise ProjectError(f"Dataset {self.dataset_index} has no uri; give it a CSV file.")
+        return True
+
+
+def share_caches(datasets: Iterable[Dataset]) -> None:
+    """Have those with one cache folder fill it together, lest one do so while another reads."""
+    by_folder: dict[str, list[Dataset]] = {}
+    for dataset in datasets:
+        dataset._sharers = by_folder.setdefault(dataset.cache_dir, [])
+        dataset._sharers.append(dataset)

@@ -22,7 +22,7 @@ from nevel.parameters import get_current_parameter_scope
 from nevel.parameters.files import installing
 from nevel.project.context import choose_context
 from nevel.project.errors import ProjectError, within
-from nevel.project.loading.datasets import create_dataset
+from nevel.project.loading.datasets import Dataset, share_caches
 from nevel.project.loading.users import Executor, Monitor, Optimizer, User
 
 Files = streams.File | Iterable[streams.File]
@@ -60,7 +60,7 @@ class Info:
         self.datasets = OrderedDict(
             (
                 each.name,
-                create_dataset(
+                Dataset(
                     *(each.uri, each.batch_size, each.shuffle, each.no_image_normalization),
                     *(each.cache_dir, each.overwrite_cache, each.create_cache_explicitly),
                     *(prepare_data_iterator, index),
@@ -68,6 +68,7 @@ class Info:
             )
             for index, each in enumerate(proto.dataset)
         )
+        share_caches(self.datasets.values())
         self.proto_graph = graph = ProtoGraph(parameter_scope=get_current_parameter_scope())
         graph.current_context, rng = context, RandomState(0)
         for each in proto.network:
