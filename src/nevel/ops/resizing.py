@@ -21,7 +21,7 @@ from nevel.ops.taps import Resizing, Taps
 
 
 @functools.lru_cache(maxsize=256)
-def _interpolation(
+def interpolation(
     x: Shape,
     output_size: Ints,
     mode: str,
@@ -89,7 +89,7 @@ def interpolate(
     Except for the last, a lone element lies at 0.
     """
     flags = align_corners, half_pixel, half_pixel_for_nn, channel_last
-    return _interpolation(x.shape, output_size, mode, *flags).forward(x)
+    return interpolation(x.shape, output_size, mode, *flags).forward(x)
 
 
 @interpolate.gradient("x")
@@ -104,7 +104,7 @@ def _(
     channel_last: bool,
 ) -> Tensor:
     flags = align_corners, half_pixel, half_pixel_for_nn, channel_last
-    return _interpolation(x_shape, output_size, mode, *flags).backward(dy)
+    return interpolation(x_shape, output_size, mode, *flags).backward(dy)
 
 
 class _Axis(NamedTuple):

@@ -21,7 +21,7 @@ _WINDOW_MEANS = {"hanning": 0.5, "hamming": 0.54, "rectangular": 1.0}
 _LEAST_COVER = 1e-11
 
 
-class _Frames(NamedTuple):
+class Frames(NamedTuple):
     """How a signal is cut into frames.
 
     `analyse` and `synthesise` are each other's transpose. If `inverting`, both are weighted so
@@ -116,7 +116,7 @@ class _Frames(NamedTuple):
 
 
 @functools.lru_cache(maxsize=16)
-def _inverse_cover(frames: _Frames, count: int) -> np.ndarray:
+def _inverse_cover(frames: Frames, count: int) -> np.ndarray:
     """One over the sum of the squared windows at each sample, or 0 where none reaches."""
     samples = frames.stride * np.arange(count)[:, None] + np.arange(frames.fft_size)
     cover = np.bincount(samples.ravel(), np.tile(frames.window() ** 2, count))
@@ -138,7 +138,7 @@ def stft_shape(
     as_istft_backward: bool,
 ) -> list[Shape]:
     cut = window_size, stride, fft_size, window_type, center, pad_mode
-    frames = _Frames(*cut, inverting=as_istft_backward)
+    frames = Frames(*cut, inverting=as_istft_backward)
     frames.check()
     if not x or 0 in x or x[-1] + 2 * frames.margin < fft_size:
         raise GraphError(f"`x` of shape {x} with {center=} does not hold one frame of {fft_size=}.")
@@ -168,7 +168,7 @@ def stft(
     is the gradient of `istft` instead.
     """
     cut = window_size, stride, fft_size, window_type, center, pad_mode
-    return _Frames(*cut, inverting=as_istft_backward).analyse(x)
+    return Frames(*cut, inverting=as_istft_backward).analyse(x)
 
 
 def istft_shape(
@@ -183,7 +183,7 @@ def istft_shape(
     as_stft_backward: bool,
 ) -> Shape:
     cut = window_size, stride, fft_size, window_type, center, pad_mode
-    frames, bins = _Frames(*cut, inverting=not as_stft_backward), fft_size // 2 + 1
+    frames, bins = Frames(*cut, inverting=not as_stft_backward), fft_size // 2 + 1
     frames.check()
     if y_r[-2:-1] != (bins,) or 0 in y_r:
         raise GraphError(
@@ -214,7 +214,7 @@ def istft(
     instead, and only then does `pad_mode` matter.
     """
     cut = window_size, stride, fft_size, window_type, center, pad_mode
-    return _Frames(*cut, inverting=not as_stft_backward).synthesise(y_r, y_i)
+    return Frames(*cut, inverting=not as_stft_backward).synthesise(y_r, y_i)
 
 
 @istft.gradient("y_r", "y_i")
@@ -229,4 +229,4 @@ def _(
     as_stft_backward: bool,
 ) -> tuple[Tensor, Tensor]:
     cut = window_size, stride, fft_size, window_type, center, pad_mode
-    return _Frames(*cut, inverting=not as_stft_backward).analyse(dy)
+    return Frames(*cut, inverting=not as_stft_backward).analyse(dy)

@@ -1,0 +1,1 @@
+"""Models to and from the formats of other runtimes and other releases."""

@@ -1,0 +1,166 @@
+"""Convolutions and their transposes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nevel.array import Shape
+from nevel.convert.onnx.errors import Refusal
+from nevel.convert.onnx.exporting.rules import arrangement
+from nevel.convert.onnx.exporting.rules.normalization import batch_normalization
+from nevel.convert.onnx.exporting.rules.planes import from_planes, planes_shape, to_planes
+from nevel.convert.onnx.exporting.rules.quantization import binarized
+from nevel.convert.onnx.exporting.rules.table import RULES, rule
+from nevel.convert.onnx.exporting.tensors import Tensor, node
+from nevel.ops.declare import Floats, Ints
+
+_ACTIVATIONS = {
+    "identity": "Identity",
+    "relu": "ReLU",
+    "relu6": "ReLU6",
+    "sigmoid": "Sigmoid",
+    "tanh": "Tanh",
+    "leaky_relu": "LeakyReLU",
+    "elu": "ELU",
+}
+
+
+def _sweep(
+    kind: str,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    result: Shape,
+    channel_last: bool,
+    **attributes: object,
+) -> Tensor:
+    rank = weight.ndim - 2
+    planes, filters = (to_planes(each, rank, channel_last) for each in (x, weight))
+    shape = planes_shape(result, rank, channel_last)
+    y = node(kind, shape, planes, filters, bias, kernel_shape=filters.shape[2:], **attributes)
+    return from_planes(y, channel_last)
+
+
+@rule("Convolution")
+def convolution(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    pad: Ints,
+    stride: Ints,
+    dilation: Ints,
+    group: int,
+    result: Shape,
+    channel_last: bool = False,
+) -> Tensor:
+    crop = [min(width, 0) for width in pad] + [0] * channel_last
+    pads = [max(width, 0) for width in pad] * 2
+    options = {"pads": pads, "strides": stride, "dilations": dilation, "group": group}
+    return _sweep("Conv", x.pad(crop, crop), weight, bias, result, channel_last, **options)
+
+
+@rule("Deconvolution")
+def deconvolution(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    pad: Ints,
+    stride: Ints,
+    dilation: Ints,
+    group: int,
+    result: Shape,
+    channel_last: bool = False,
+    output_padding: Ints = (),
+) -> Tensor:
+    if min(pad) < 0:
+        raise Refusal("ConvTranspose takes no negative `pad`")
+    options = {"pads": pad * 2, "strides": stride, "dilations": dilation, "group": group}
+    extra = {"output_padding": output_padding} if any(output_padding) else {}
+    return _sweep("ConvTranspose", x, weight, bias, result, channel_last, **options, **extra)
+
+
+def _one_channel_each(weight: Tensor) -> Tensor:
+    return weight.reshape(weight.shape[0], 1, *weight.shape[1:])
+
+
+@rule("DepthwiseConvolution")
+def depthwise_convolution(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    base_axis: int,
+    pad: Ints,
+    stride: Ints,
+    dilation: Ints,
+    result: Shape,
+) -> Tensor:
+    filters, group = _one_channel_each(weight), x.shape[base_axis]
+    return convolution(x, filters, bias, pad, stride, dilation, group, result)
+
+
+@rule("DepthwiseDeconvolution")
+def depthwise_deconvolution(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    base_axis: int,
+    pad: Ints,
+    stride: Ints,
+    dilation: Ints,
+    result: Shape,
+) -> Tensor:
+    filters, group = _one_channel_each(weight), result[base_axis]
+    return deconvolution(x, filters, bias, pad, stride, dilation, group, result)
+
+
+@rule("BinaryConnectConvolution", "BinaryWeightConvolution")
+def binary_convolution(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    pad: Ints,
+    stride: Ints,
+    dilation: Ints,
+    group: int,
+    quantize_zero_to: float,
+    result: Shape,
+    alpha: Tensor | None = None,
+) -> Tensor:
+    binary = binarized(weight, quantize_zero_to, None if alpha is None else range(1, weight.ndim))
+    return convolution(x, binary, bias, pad, stride, dilation, group, result)
+
+
+@rule("FusedConvolution")
+def fused_convolution(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    beta: Tensor | None,
+    gamma: Tensor | None,
+    mean: Tensor,
+    variance: Tensor,
+    z: Tensor | None,
+    base_axis: int,
+    pad: Ints,
+    stride: Ints,
+    dilation: Ints,
+    group: int,
+    channel_last: bool,
+    eps: float,
+    batch_stat: bool,
+    nonlinearity: str,
+    nonlinearity_args: Floats,
+    pad_mode: str,
+    constant_value: float,
+    result: Shape,
+) -> Tensor | Sequence[Tensor]:
+    rank = len(stride)
+    widths = (pad if len(pad) > rank else tuple(np.repeat(pad, 2).tolist())) + (0, 0) * channel_last
+    grown = x.pad(widths[::2], widths[1::2]).shape
+    x = arrangement.pad(x, widths, pad_mode, constant_value, grown)
+    y = convolution(x, weight, bias, (0,) * rank, stride, dilation, group, result, channel_last)
+    y = y.reshape(*result)
+    if beta is not None:
+        axes = (-1 if channel_last else base_axis,)
+        y = batch_normalization(y, beta, gamma, mean, variance, axes, eps, batch_stat)[0]
+    return RULES[_ACTIVATIONS[nonlinearity]](y if z is None else y + z, *nonlinearity_args)

@@ -1,0 +1,63 @@
+"""Branches and loops. A network has neither, so they are decided and unrolled as it is read."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nevel.convert.onnx.errors import Refusal
+from nevel.convert.onnx.importing.rules.table import Body, known, rule
+from nevel.convert.onnx.importing.values import INDEX, Value, constant, stack
+from nevel.formats import limits
+
+
+@rule("If", direct=True)
+def if_(condition: list[bool], *, then_branch: Body, else_branch: Body) -> list[Value]:
+    return then_branch() if np.all(condition) else else_branch()
+
+
+@rule("Loop", direct=True)
+def loop(*inputs: Any, body: Body) -> list[Value]:
+    count, condition, *state = inputs
+    turns = math.inf if count is None else np.asarray(known(count, "M")).item()
+    going, rows = condition or constant(True), list[list[Value]]()
+    while len(rows) < turns and (condition is None or np.all(known(going, "cond"))):
+        if len(rows) == limits.LOOP_TURNS:
+            raise Refusal(f"it takes more than {limits.LOOP_TURNS:,} turns")
+        going, *results = body(constant(len(rows), INDEX), going, *state)
+        state = results[: len(state)]
+        rows.append(results[len(state) :])
+    return [*state, *map(stack, zip(*rows, strict=True))]
+
+
+@rule("Scan", direct=True)
+def scan(
+    *inputs: Value,
+    body: Body,
+    num_scan_inputs: int,
+    opset: int,
+    scan_input_axes: Sequence[int] = (),
+    scan_input_directions: Sequence[int] = (),
+    scan_output_axes: Sequence[int] = (),
+    scan_output_directions: Sequence[int] = (),
+) -> list[Value]:
+    if opset < 9:
+        raise Refusal("its form in opset 8, with a batch axis, is not supported")
+
+    def laid_out(items: Sequence[Any], axes: Sequence[int], backward: Sequence[int]) -> Any:
+        return itertools.zip_longest(items, axes, backward, fillvalue=0)
+
+    state, rows = list(inputs[:-num_scan_inputs]), []
+    scanned = laid_out(inputs[-num_scan_inputs:], scan_input_axes, scan_input_directions)
+    columns = [
+        [x.at(axis, turn) for turn in range(x.shape[axis])][:: -1 if backward else 1]
+        for x, axis, backward in scanned
+    ]
+    for slices in zip(*columns, strict=True):
+        results = body(*state, *slices)
+        state = results[: len(state)]
+        rows.append(results[len(state) :])
+    gathered = laid_out(list(zip(*rows, strict=True)), scan_output_axes, scan_output_directions)
+    return [*state, *(stack(ys[:: -1 if backward else 1], axis) for ys, axis, backward in gathered)]

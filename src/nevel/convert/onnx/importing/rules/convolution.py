@@ -1,0 +1,58 @@
+"""Convolutions and their transposes. nevel pads both ends alike; the rest is a separate step."""
+
+import numpy as np
+
+from nevel.convert.onnx.importing.rules.table import rule
+from nevel.convert.onnx.importing.rules.windows import Ints, Windows
+from nevel.convert.onnx.importing.values import Value, apply
+
+
+@rule("Conv", ignores=("kernel_shape",))
+def conv(
+    x: Value,
+    w: Value,
+    b: Value | None = None,
+    *,
+    auto_pad: str,
+    group: int,
+    pads: Ints = None,
+    strides: Ints = None,
+    dilations: Ints = None,
+) -> Value:
+    windows = Windows(x.shape, w.shape[2:], strides, dilations).padded(pads, auto_pad)
+    pad = np.minimum(windows.before, windows.after)
+    x = x.pad((windows.before - pad).tolist(), (windows.after - pad).tolist())
+    sweep = {"pad": pad, "stride": windows.stride, "dilation": windows.dilation}
+    return apply("Convolution", x, w, b, **sweep, group=group)
+
+
+@rule("ConvTranspose", ignores=("kernel_shape",))
+def conv_transpose(
+    x: Value,
+    w: Value,
+    b: Value | None = None,
+    *,
+    auto_pad: str,
+    group: int,
+    pads: Ints = None,
+    strides: Ints = None,
+    dilations: Ints = None,
+    output_padding: Ints = None,
+    output_shape: Ints = None,
+) -> Value:
+    windows = Windows(x.shape, w.shape[2:], strides, dilations)
+    extra = np.array(output_padding or [0] * (x.ndim - 2))
+    full, total = (windows.sizes - 1) * windows.stride + windows.reach + extra, None
+    if output_shape or auto_pad.startswith("SAME"):
+        total = full - (
+            output_shape[2 - x.ndim :] if output_shape else windows.sizes * windows.stride
+        )
+        extra, total = extra + np.maximum(-total, 0), np.maximum(total, 0)
+    windows.padded(pads, auto_pad, total)
+    sweep = {"stride": windows.stride, "dilation": windows.dilation, "group": group}
+    regained = windows.before - windows.after + extra
+    if ((regained >= 0) & (regained < windows.stride)).all():
+        return apply("Deconvolution", x, w, b, **sweep, pad=windows.before, output_padding=regained)
+    y = apply("Deconvolution", x, w, **sweep)
+    y = y.pad((-windows.before).tolist(), (extra - windows.after).tolist())
+    return y if b is None else y + b.along(1, y.ndim)

@@ -1,0 +1,182 @@
+"""Resizing, warping and detecting."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from onnx import helper
+
+from nevel.array import Shape
+from nevel.convert.onnx.errors import Refusal
+from nevel.convert.onnx.importing.folding import evaluate
+from nevel.convert.onnx.importing.rules.elementwise import round_half_even
+from nevel.convert.onnx.importing.rules.linear import matmul
+from nevel.convert.onnx.importing.rules.table import rule
+from nevel.convert.onnx.importing.values import FLOAT, INDEX, Value, apply, concatenate, constant
+
+_BORDERS = {"zeros": "zero", "border": "repeat", "reflection": "reflect"}
+_REPEATING = {("asymmetric", "floor")} | set(
+    itertools.product(
+        ["half_pixel", "pytorch_half_pixel"], ["round_prefer_floor", "round_prefer_ceil"]
+    )
+)
+"""The ways to find the nearest neighbour that repeat each element, given a whole factor."""
+
+
+def _new_sizes(
+    shape: Shape, scales: Sequence[float], sizes: Sequence[int], axes: Sequence[int], policy: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """The factor and the new size of every axis."""
+    old, factors = np.array(shape), np.ones(len(shape))
+    new, axes = old.copy(), list(axes)
+    factors[axes] = scales or np.divide(sizes, old[axes])
+    if sizes and policy != "stretch":
+        factors[axes] = factors[axes].min() if policy == "not_larger" else factors[axes].max()
+    new[axes] = (
+        (old * factors + 0.5)[axes] if sizes else (np.float32(old) * np.float32(factors))[axes]
+    )
+    return factors, new
+
+
+def _by_matrices(x: Value, factors: np.ndarray, new: np.ndarray, **attributes: Any) -> Value:
+    """Resizing is linear, so the reference implementation gives its matrix from the identity."""
+    for axis in np.flatnonzero(factors != 1).tolist():
+        size, scale = x.shape[axis], factors[axis]
+        scale = np.nextafter(scale, np.inf) if int(size * scale) < new[axis] else scale
+        node = helper.make_node("Resize", ["x", "", "scales"], ["y"], **attributes)
+        (matrix,) = evaluate(node, {"x": np.eye(size), "scales": np.array([1, scale])}, {"": 19})
+        if matrix.shape[1] != new[axis]:
+            raise Refusal("it cannot keep the aspect ratio in this mode")
+        x = matmul(x.move(axis, -1), constant(matrix, FLOAT)).move(-1, axis)
+    return x
+
+
+@rule("Resize")
+def resize(
+    x: Value,
+    roi: Sequence[float] = (),
+    scales: Sequence[float] = (),
+    sizes: Sequence[int] = (),
+    *,
+    opset: int,
+    mode: str,
+    axes: Sequence[int] = (),
+    antialias: int = 0,
+    coordinate_transformation_mode: str = "asymmetric",
+    cubic_coeff_a: float = -0.75,
+    exclude_outside: int = 0,
+    extrapolation_value: float = 0,
+    keep_aspect_ratio_policy: str = "stretch",
+    nearest_mode: str = "floor",
+) -> Value:
+    """The defaults are those of opset 10, which has no `roi` before its `scales`."""
+    roi, scales = ((), roi) if opset < 11 else (roi, scales)
+    placing, axes = coordinate_transformation_mode, axes or range(x.ndim)
+    factors, new = _new_sizes(x.shape, scales, sizes, axes, keep_aspect_ratio_policy)
+    options = {
+        "mode": mode,
+        "coordinate_transformation_mode": placing,
+        "nearest_mode": nearest_mode,
+    }
+    options |= {"cubic_coeff_a": cubic_coeff_a, "exclude_outside": exclude_outside}
+    exact = np.allclose(factors * x.shape, new, rtol=1e-7)
+    if placing == "tf_crop_and_resize":
+        bounds = np.array([[0.0], [1.0]]).repeat(x.ndim, 1)
+        bounds[:, list(axes)] = np.reshape(roi, (2, -1))
+        if antialias or not exact or (bounds[:, factors == 1].T != (0, 1)).any():
+            raise Refusal("it can crop only axes that it resizes exactly, without `antialias`")
+        options |= {"roi": bounds.ravel().tolist(), "extrapolation_value": extrapolation_value}
+    elif (factors == 1).all():
+        return x
+    elif (
+        antialias or placing == "half_pixel_symmetric" or (placing == "align_corners" and not exact)
+    ):
+        return _by_matrices(x, factors, new, antialias=antialias, **options)
+    elif exact and (last := slice(np.flatnonzero(factors != 1)[0], None)):
+        if (
+            mode == "nearest"
+            and (placing, nearest_mode) in _REPEATING
+            and not (new % x.shape).any()
+        ):
+            return apply("Unpooling", x, kernel=(new // x.shape)[last])
+        if mode == "linear" and placing != "tf_half_pixel_for_nn" and (new[last] > 1).all():
+            flags = {"align_corners": placing == "align_corners", "half_pixel": "half" in placing}
+            return apply("Interpolate", x, output_size=new[last], mode=mode, **flags)
+    if (np.floor(np.float32(x.shape) * np.float32(factors)) == new).all():
+        return apply("ONNXResize", x, scales=factors.tolist(), **options)
+    if exact:  # unlike `scales`, these include the batch size
+        return apply("ONNXResize", x, sizes=new, **options)
+    raise Refusal("it cannot keep the aspect ratio at these sizes")
+
+
+@rule("Upsample")
+def upsample(x: Value, scales: Sequence[float], *, mode: str) -> Value:
+    return resize(x, scales, opset=10, mode=mode.replace("bilinear", "linear"))
+
+
+@rule("GridSample")
+def grid_sample(
+    x: Value, grid: Value, *, mode: str, padding_mode: str, align_corners: int
+) -> Value:
+    if mode == "nearest":  # ONNX rounds a half to even, so the points move to their pixels first
+        sides = np.array(x.shape[:1:-1])
+        half, middle = np.maximum(sides - align_corners, 1) / 2, (sides - 1) / 2
+        grid = (round_half_even(grid * half + middle) - middle) / half
+    elif mode not in ("linear", "bilinear"):
+        raise Refusal(f"the mode {mode!r} is not supported")
+    options = {"padding_mode": _BORDERS[padding_mode], "align_corners": align_corners}
+    return apply("WarpByGrid", x, grid, mode=mode.removeprefix("bi"), **options)
+
+
+@rule("AffineGrid")
+def affine_grid(theta: Value, size: list[int], *, align_corners: int) -> Value:
+    if align_corners and 1 in size[2:]:
+        raise Refusal("runtimes differ on where the corners of a lone pixel are")
+    return apply("AffineGrid", theta, size=size[2:], align_corners=align_corners)
+
+
+@rule("RoiAlign")
+def roi_align(
+    x: Value,
+    rois: Value,
+    images: Value,
+    *,
+    output_height: int,
+    output_width: int,
+    sampling_ratio: int,
+    spatial_scale: float,
+    coordinate_transformation_mode: str = "output_half_pixel",
+) -> Value:
+    corners = rois * spatial_scale
+    if coordinate_transformation_mode == "output_half_pixel":  # no box is smaller than a pixel
+        start = corners.cut(1, 0, 2)
+        corners = concatenate([start, corners.cut(1, 2, 4).clip(start + 1, None)], 1) + 0.5
+    boxes, size = concatenate([images.reshape(-1, 1), corners], 1), (output_height, output_width)
+    return apply("RoiAlign", x, boxes, output_size=size, sampling_ratio=sampling_ratio or -1)
+
+
+@rule("NonMaxSuppression")
+def non_max_suppression(
+    boxes: Value,
+    scores: Value,
+    max_output_boxes_per_class: int | list[int] = 0,
+    iou_threshold: float | list[float] = 0,
+    score_threshold: float | list[float] = -math.inf,
+    *,
+    center_point_box: int,
+) -> Value:
+    """Runtimes keep a score above the threshold, and nnabla one that reaches it."""
+    kept = apply(
+        "ONNXNonMaxSuppression",
+        boxes,
+        scores,
+        center_point_box=center_point_box,
+        max_output_boxes_per_class=min(
+            np.asarray(max_output_boxes_per_class).item(), boxes.shape[1]
+        ),
+        iou_threshold=np.asarray(iou_threshold).item(),
+        score_threshold=np.nextafter(np.float32(score_threshold), np.float32(np.inf)).item(),
+    )
+    return kept.typed(INDEX)

@@ -1,0 +1,118 @@
+"""Pooling. What nevel's windows cannot express is padded, or cut into slices, beforehand."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from nevel.convert.onnx.errors import Refusal
+from nevel.convert.onnx.importing.rules.indexing import scattered
+from nevel.convert.onnx.importing.rules.table import Translation, rule, rules
+from nevel.convert.onnx.importing.rules.windows import Ints, Windows
+from nevel.convert.onnx.importing.values import Value, apply, constant, stack
+
+
+def _pooled(kind: str, x: Value, windows: Windows, pad: np.ndarray, **arguments: Any) -> Value:
+    """nevel pools two or three axes, so a single one gets another of size 1 before it."""
+    more = [1] * (x.ndim == 3)
+    geometry = {"kernel": [*more, *windows.kernel], "stride": [*more, *windows.stride]}
+    planes = x.reshape(*x.shape[:2], *more, *x.shape[2:])
+    y = apply(kind, planes, **geometry, pad=[*[0] * len(more), *pad], **arguments)
+    return y.reshape(*y.shape[:2], *y.shape[2 + len(more) :])
+
+
+def _is_plain(windows: Windows, counts: np.ndarray) -> bool:
+    """Whether padding both ends like the start gives the same windows."""
+    fitting = (windows.sizes + 2 * windows.before - windows.kernel) // windows.stride + 1
+    within = (windows.before < windows.kernel) & (windows.overhang(counts) <= windows.after)
+    return len(counts) <= 3 and bool((within & (fitting == counts) & (windows.dilation == 1)).all())
+
+
+def _combined(kind: str, x: Value, windows: Windows, counts: np.ndarray) -> Value:
+    """The "Max" or the "Sum" of each window, wherever they lie."""
+    idle = -math.inf if kind == "Max" else 0
+    x = x.pad(windows.before.tolist(), windows.overhang(counts).tolist(), idle)
+    if len(counts) <= 3 and (windows.dilation == 1).all():
+        y = _pooled(f"{kind}Pooling", x, windows, np.zeros_like(counts))
+        return y[(slice(None), slice(None), *map(slice, counts))]
+    for axis, (count, reach, stride, dilation) in enumerate(
+        np.transpose([counts, windows.reach, windows.stride, windows.dilation]).tolist(), 2
+    ):
+        taps = [
+            x.cut(axis, i, i + (count - 1) * stride + 1, stride) for i in range(0, reach, dilation)
+        ]
+        x = stack(taps, -1).reduce(kind, [-1], keep=False)
+    return x
+
+
+def _counted(windows: Windows, counts: np.ndarray, with_padding: bool) -> np.ndarray:
+    """How many elements each window holds."""
+    totals = np.ones(())
+    for axis, count in enumerate(counts):
+        starts = np.arange(count)[:, None] * windows.stride[axis] - windows.before[axis]
+        places = starts + np.arange(windows.kernel[axis]) * windows.dilation[axis]
+        end = windows.sizes[axis] + windows.after[axis] * with_padding
+        totals = totals[..., None] * ((with_padding | (places >= 0)) & (places < end)).sum(1)
+    return totals
+
+
+def _pooling(kind: str) -> Translation:
+    def pool(
+        x: Value,
+        *,
+        kernel_shape: list[int],
+        auto_pad: str,
+        pads: Ints = None,
+        strides: Ints = None,
+        dilations: Ints = None,
+        ceil_mode: int = 0,
+        count_include_pad: int = 0,
+        p: float = 2,
+    ) -> Value:
+        windows = Windows(x.shape, kernel_shape, strides, dilations).padded(pads, auto_pad)
+        counts = windows.counts(bool(ceil_mode) and auto_pad == "NOTSET")
+        if kind == "Lp":
+            return _combined("Sum", abs(x) ** p, windows, counts) ** (1 / p)
+        if _is_plain(windows, counts):
+            options = {"including_pad": count_include_pad} if kind == "Average" else {}
+            return _pooled(f"{kind}Pooling", x, windows, windows.before, **options)
+        if kind == "Max":
+            return _combined("Max", x, windows, counts)
+        return _combined("Sum", x, windows, counts) / _counted(
+            windows, counts, bool(count_include_pad)
+        )
+
+    return pool
+
+
+rule("MaxPool", ignores=("storage_order",))(_pooling("Max"))
+rules(
+    AveragePool=_pooling("Average"),
+    LpPool=_pooling("Lp"),
+    GlobalMaxPool=lambda x: x.reduce("Max", range(2, x.ndim)),
+    GlobalLpPool=lambda x, *, p: (abs(x) ** p).reduce("Sum", range(2, x.ndim)) ** (1 / p),
+)
+
+
+@rule("GlobalAveragePool")
+def global_average_pool(x: Value) -> Value:
+    return apply("GlobalAveragePooling", x) if x.ndim == 4 else x.reduce("Mean", range(2, x.ndim))
+
+
+@rule("MaxUnpool")
+def max_unpool(
+    x: Value,
+    indices: Value,
+    output_shape: list[int] | None = None,
+    *,
+    kernel_shape: list[int],
+    pads: Ints = None,
+    strides: Ints = None,
+) -> Value:
+    windows = Windows(x.shape, kernel_shape, strides, None).padded(pads, "NOTSET")
+    sizes = (windows.sizes - 1) * windows.stride + windows.kernel - windows.before - windows.after
+    shape = [*x.shape[:2], *sizes.tolist()]
+    if output_shape not in (None, shape):
+        raise Refusal("runtimes differ on an `output_shape` that the windows do not give")
+    blank = constant(np.broadcast_to(np.zeros((), x.dtype), math.prod(shape)))
+    return scattered(blank, indices.reshape(1, -1), x.reshape(-1), "none").reshape(*shape)

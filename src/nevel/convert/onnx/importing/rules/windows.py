@@ -1,0 +1,45 @@
+"""Where the windows of a convolution or a pooling lie, from ONNX's several ways to say it."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from nevel.array import Shape
+
+Ints = Sequence[int] | None
+
+
+class Windows:
+    """Each attribute is an array with a number for each spatial axis."""
+
+    def __init__(self, x: Shape, kernel: Sequence[int], strides: Ints, dilations: Ints) -> None:
+        self.sizes, self.kernel = np.array(x[2:]), np.array(kernel)
+        self.stride = np.array(strides or [1] * len(kernel))
+        self.dilation = np.array(dilations or [1] * len(kernel))
+        if min(*self.kernel, *self.stride, *self.dilation) < 1:
+            raise ValueError("its kernel, strides and dilations must be 1 or more")
+        self.reach = (self.kernel - 1) * self.dilation + 1
+        self.before = self.after = np.zeros_like(self.kernel)
+
+    def padded(self, pads: Ints, auto_pad: str, total: np.ndarray | None = None) -> Self:
+        """`total` is the padding to share between both ends, by default enough for "SAME"."""
+        if total is None and auto_pad.startswith("SAME"):
+            last = (self.sizes - 1) // self.stride * self.stride
+            total = np.maximum(last + self.reach - self.sizes, 0)
+        if total is not None:
+            self.before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
+            self.after = total - self.before
+        elif pads and auto_pad != "VALID":
+            self.before, self.after = np.reshape(pads, (2, -1))
+        return self
+
+    def counts(self, ceil: bool = False) -> np.ndarray:
+        """Rounding up adds a window only if that starts within the input."""
+        room = self.sizes + self.before + self.after - self.reach
+        counts = (room + (self.stride - 1) * ceil) // self.stride + 1
+        return counts - (ceil & ((counts - 1) * self.stride >= self.sizes + self.before))
+
+    def overhang(self, counts: np.ndarray) -> np.ndarray:
+        """How far the last of `counts` windows reaches past the end of the input."""
+        return np.maximum((counts - 1) * self.stride + self.reach - self.before - self.sizes, 0)
