@@ -122,6 +122,17 @@ def winograd(rng):
     )
 
 
+def overlap(rng):
+    fan, maps, kernel = pick(rng, [1, 2, 3]), pick(rng, [64, 65, 100]), some(rng, 2, 5, 2)
+    fan, size = pick(rng, [(fan, some(rng, 5, 20, 2)), (fan + 11, (6, 7))])
+    args = {"pad": some(rng, 0, 1, 2), "stride": some(rng, 1, 3, 2)}
+    return (
+        lambda *x: F.convolution(*x, **args),
+        lambda *x: ref.convolution(*x, dilation=(1, 1), group=1, channel_last=False, **args),
+        [(pick(rng, [1, 18, 32]), fan, *size), (maps, fan, *kernel), (maps,)],
+    )
+
+
 def attention(rng):
     heads, length, width = pick(rng, [8, 9, 16]), pick(rng, SIZES[-5:]), pick(rng, SIZES[:9])
 
@@ -233,7 +244,7 @@ def resizing(rng):
 
 
 FAMILIES = [affine, batch_matmul, convolution, depthwise, pooling, rows, columns, movement]
-FAMILIES += [winograd, attention, deconvolution, resizing]
+FAMILIES += [winograd, overlap, attention, deconvolution, resizing]
 
 
 def check(family, seed):

@@ -51,6 +51,14 @@ def test_a_nan_stays_in_its_sample_when_samples_share_a_group_of_patches(use_tie
     assert np.flatnonzero(np.isnan(y.d).any((1, 2, 3))).tolist() == [7]
 
 
+def test_the_gradient_of_small_images_multiplies_no_padding(use_tier):
+    use_tier("native")
+    x, w = variables((32, 8, 9, 9), (64, 8, 5, 5))
+    x.need_grad = True
+    (y := F.convolution(x, w)).forward(clear_no_need_grad=True)
+    assert plan_of(y).multiplications == 2 * y.size * w.size // 64
+
+
 def test_attention_never_holds_all_of_its_scores(use_tier):
     use_tier("native")
     q, k, v = variables(*[(4, 4, 64, 8)] * 3)

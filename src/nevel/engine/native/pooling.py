@@ -103,7 +103,9 @@ class MaxPoolGradient(_Pooling):
         def channels() -> Iterator[tuple[Index, int]]:
             return b.vectors(self.channels, b.lanes, block * _CHANNEL_BLOCK, _CHANNEL_BLOCK)
 
-        for pixel in b.loop(pixels):
+        rows = zip(self.size, self.pooled, self.kernel, self.stride, self.pad, strict=True)
+        tiled = all(n == count * k and k == s and not p for n, count, k, s, p in rows)
+        for pixel in b.loop(0 if tiled else pixels):
             for channel, width in channels():
                 (dx + pixel * self.channels + channel).store(b.constant(0, width))
         for window in b.loop(windows):
@@ -121,4 +123,4 @@ class MaxPoolGradient(_Pooling):
                 for number, offset in self._window(b, row, column):
                     share = winner.value.equals(b.to_float(number, width)).choose(gradient, 0.0)
                     place = dx + offset + channel
-                    place.store(place.load(width) + share)
+                    place.store(share if tiled else place.load(width) + share)

@@ -134,7 +134,7 @@ class _Words(Builder):
 
     @contextlib.contextmanager
     def forever(self) -> Iterator[tuple[Int, Callable[[Any], None]]]:
-        """A loop. It gives the count of its turns, and a function that ends it unless a test holds."""
+        """A loop. It gives the count of its turns, and a function that can end it."""
         code, before = self.code, self.code.block
         start, end = code.append_basic_block(), code.append_basic_block()
         code.branch(start)

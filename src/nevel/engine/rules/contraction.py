@@ -34,6 +34,8 @@ class Contraction:
     axes: Axes
     columns: Axis
     offsets: tuple[int, int, int] = (0, 0, 0)
+    batch: Axes = ()
+    """Further axes that are not summed, whose trips stay products of their own, to be pipelined."""
 
     @property
     def depth(self) -> Axes:
@@ -50,7 +52,10 @@ def contract(
     w: Writer, left: Value, right: Value, shape: Shape, parts: Sequence[Contraction]
 ) -> Value | None:
     """A new value, each element of which is written by exactly one of `parts`."""
-    if openmp() is None and sum(count((*p.axes, p.columns)) for p in parts) > _SERIAL_LIMIT:
+    if (
+        openmp() is None
+        and sum(count((*p.batch, *p.axes, p.columns)) for p in parts) > _SERIAL_LIMIT
+    ):
         return None
     size, first = math.prod(shape), parts[0]
     if len(parts) == 1 and _lanewise(first) and count(first.depth) > 1:
@@ -80,6 +85,7 @@ def _lanewise(part: Contraction) -> bool:
     contiguous = (a for a in part.kept if a.strides[LEFT] == a.strides[OUT] == 1)
     return (
         part.columns.size == 1
+        and not part.batch
         and count(part.depth) > 0
         and any(a.strides[RIGHT] for a in contiguous)
     )
@@ -108,10 +114,18 @@ def _product(w: Writer, part: Contraction, right: Value) -> tuple[Kernel, Value]
     if not count(depth):
         depth = (Axis(0, (0, 0, 0)),)
     whole_vectors = step == 1 and columns % width == 0
-    read_once = count(rows) <= MOST_ROWS and not right.step.steady
+    read_once = count((*part.batch, *rows)) <= MOST_ROWS and not right.step.steady
     close = all(abs(axis.strides[RIGHT]) <= _SHORT_ROW for axis in depth[-1:])
     if not count(depth) or (whole_vectors and (close or read_once)):
-        return Product(merged(batch), rows, merged(depth), columns, width, offsets, tile), right
+        return Product(
+            (*merged(part.batch), *merged(batch)),
+            rows,
+            merged(depth),
+            columns,
+            width,
+            offsets,
+            tile,
+        ), right
 
     shape = (*(a.size for a in batch), blocks(columns, width), *(a.size for a in depth), width)
     strides = strides_of(shape)
@@ -129,7 +143,10 @@ def _product(w: Writer, part: Contraction, right: Value) -> tuple[Kernel, Value]
         if panels and lanes
     ]
     packed = [_restrided(axis, stride) for axis, stride in pairs]
-    batch, depth = merged(packed[: len(batch)]), merged(packed[len(batch) :])
+    batch, depth = (
+        (*merged(part.batch), *merged(packed[: len(batch)])),
+        merged(packed[len(batch) :]),
+    )
     kernel = Product(batch, rows, depth, columns, panel, (offsets[LEFT], 0, offsets[OUT]), tile)
     return kernel, native(w, copies, [right], (math.prod(shape) // panel, count(depth), width))
 

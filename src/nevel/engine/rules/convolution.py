@@ -1,21 +1,21 @@
 """Convolutions and deconvolutions, with their gradients. A deconvolution is a data gradient.
 
-Each way to convolve is a module with three functions, which take and give channels-last values,
-and return None for what they are not good at. The first that answers is taken.
+Each way to convolve is a module of functions that take and give channels-last values, and return
+None for what they are not good at. The first that answers is taken.
 """
 
 from nevel.engine.ir import Step, Value
 from nevel.engine.rewrite import Writer
-from nevel.engine.rules import depthwise, direct, winograd
+from nevel.engine.rules import depthwise, direct, overlap, winograd
 from nevel.engine.rules.geometry import Geometry
 from nevel.engine.rules.matching import OpRules
 from nevel.engine.rules.primitives import each, summed
 
 rules = OpRules()
 
-_FORWARD = winograd.forward, depthwise.forward, direct.forward
-_DATA_GRADIENT = winograd.data_gradient, depthwise.data_gradient, direct.data_gradient
-_WEIGHT_GRADIENT = winograd.weight_gradient, direct.weight_gradient
+_FORWARD = [way.forward for way in (winograd, depthwise, direct)]
+_DATA_GRADIENT = [way.data_gradient for way in (overlap, winograd, depthwise, direct)]
+_WEIGHT_GRADIENT = [way.weight_gradient for way in (winograd, direct)]
 
 
 def _named(suffix: str) -> list[str]:

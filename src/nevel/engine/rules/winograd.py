@@ -110,12 +110,17 @@ class _Problem:
         """The weights as [channel, row, column, map]: each channel is an image of one patch."""
         return Patches(self.channels, (self.taps, self.taps), self.maps, (1, 1), self.taps)
 
-    def best_method(self, lanes: int, cached: bool) -> Method | None:
-        """The one that should take the fewest cycles, if it clearly beats the direct way."""
+    def best_method(self, lanes: int, cached: bool, pipelined: bool = True) -> Method | None:
+        """The one that should take the fewest cycles, if it clearly beats the direct way.
+
+        Weights that are not `cached` are transformed at every run, and spectra that are not
+        `pipelined` make a trip through memory.
+        """
+        per_number = 4 / lanes + (0.4 if pipelined else 1.8)
 
         def cycles(rows: int, matrices: int, transformed: bool) -> float:
             weights = self.channels * self.maps * (rows / (2 * lanes) + (0.5 if cached else 2.2))
-            images = rows * (self.channels + self.maps) * (4 / lanes + 0.4) * transformed
+            images = rows * (self.channels + self.maps) * per_number * transformed
             return matrices * (weights + images)
 
         methods = [method(side, self.taps) for side in _POINTS if side > self.taps]
@@ -178,7 +183,7 @@ def data_gradient(w: Writer, g: Geometry, dy: Value, weight: Value) -> Value | N
 
 
 def weight_gradient(w: Writer, g: Geometry, dy: Value, x: Value) -> Value | None:
-    if not (p := _Problem.of(g)) or not (m := p.best_method(w.target.lanes, cached=False)):
+    if not (p := _Problem.of(g)) or not (m := p.best_method(w.target.lanes, False, False)):
         return None
     patches, results = p.input_patches(m.step), p.output_patches(m.step)
     total, tile = patches.total, best_tile(p.channels, p.maps, w.target)
