@@ -4,8 +4,6 @@ import argparse
 
 import nevel
 
-INTERFACE_VERSION = "1.39.0"
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """There are none."""
@@ -13,4 +11,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     # Scripts parse this line, so it keeps nnabla's form.
-    print(f"Version:{INTERFACE_VERSION}, Build:nevel-{nevel.__version__}")
+    print(f"Version:{nevel.INTERFACE_VERSION}, Build:nevel-{nevel.__version__}")

@@ -15,6 +15,7 @@ from nevel.array import Shape, Storage
 from nevel.array.storage import FLOAT
 from nevel.base import settings
 from nevel.engine.ir import Delivery, Load, Store, Torch, Value
+from nevel.engine.native.target import Target
 from nevel.engine.plan import Plan
 from nevel.engine.rewrite import Writer
 from nevel.graph import execute, walk
@@ -39,6 +40,7 @@ class Capture:
         keep: walk.Keep,
         clears: bool | None,
         exposed: Set[int],
+        target: Target | None = None,
     ) -> None:
         """`clears` is backward's `clear_buffer`, or None for no backward. `exposed` is not lent."""
         self.random = [node for node in nodes if node.op.has_draw]
@@ -69,7 +71,7 @@ class Capture:
         """Results that the backward pass takes from their storage."""
         self.unreached = tracer.unreached
         """Gradients of outputs that nothing depends on, which count as zeros."""
-        self.plan = Plan(tracer.writer.steps, settings.tier, backward_repeats=not self.clears)
+        self.plan = Plan(tracer.writer.steps, settings.tier, not self.clears, target)
 
 
 class BackwardCapture:

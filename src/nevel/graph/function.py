@@ -85,7 +85,7 @@ class Function:
         It runs at once unless `auto_forward` is false. If one of `args` is an `NdArray`, it runs
         in any case, no graph is made, and the outputs are `NdArray`s too.
         """
-        node = self._unlinked_copy() if self.results else self
+        node = self.unlinked_copy(self.context) if self.results else self
         inputs, imperative = [], False
         for position, given in enumerate(args):
             if isinstance(given, Variable):
@@ -112,8 +112,9 @@ class Function:
                 run(node, inputs, results)
         return made[0] if len(made) == 1 else tuple(made)
 
-    def _unlinked_copy(self) -> Function:
-        return Function(self.op, self.context, self._given)
+    def unlinked_copy(self, ctx: Context) -> Function:
+        """The same op and arguments in the context `ctx`, awaiting inputs."""
+        return Function(self.op, ctx, self._given)
 
     def _bind(self, inputs: Sequence[Variable], n_outputs: int) -> None:
         shapes = tuple([each.buffers.data._shape for each in inputs])

@@ -115,7 +115,8 @@ class _Node(Function):
         super().__init__(Op(user.name, kernel, kernel), user.ctx, {})
         self.user = user
 
-    def _unlinked_copy(self) -> Function:
+    def unlinked_copy(self, ctx: Context) -> Function:
+        """It computes in the context that its user's code chooses."""
         return _Node(self.user)
 
     def _bind(self, inputs: Sequence[Variable], n_outputs: int) -> None:

@@ -19,6 +19,7 @@ from nevel.graph import hooks, interpreter, rebuilt, walk
 from nevel.graph.walk import Keep
 
 if TYPE_CHECKING:
+    from nevel.engine.native.target import Target
     from nevel.engine.plan import Plan
     from nevel.engine.profile import Profile
     from nevel.graph.capture import Capture
@@ -50,13 +51,7 @@ class Schedule:
 
     def forward(self, roots: Sequence[Variable], keep: Keep, hooked: hooks.Hooks | None) -> None:
         if self._edits != walk.edits:
-            self._nodes = walk.forward_order(roots)
-            for node in self._nodes:
-                if node.op.sized_by_data:
-                    break  # the interpreter refreshes the rest as their shapes become known
-                node.refresh()
-            self._survey(roots)
-            self._edits = walk.edits
+            self._catch_up(roots)
         self._versions = None
         self.last = capture = None if hooked else self._capture(roots, keep)
         if capture is None:
@@ -92,6 +87,21 @@ class Schedule:
                 self._versions = None
                 _clear(self._storages, capture.freed_in_backward)
 
+    def inference_plan(self, roots: Sequence[Variable], target: Target | None) -> Plan | None:
+        self._catch_up(roots)
+        self.wait = 0
+        capture = self._capture(roots, Keep.NONE, target)
+        return capture.plan if capture else None
+
+    def _catch_up(self, roots: Sequence[Variable]) -> None:
+        self._nodes = walk.forward_order(roots)
+        for node in self._nodes:
+            if node.op.sized_by_data:
+                break  # the interpreter refreshes the rest as their shapes become known
+            node.refresh()
+        self._survey(roots)
+        self._edits = walk.edits
+
     def _survey(self, roots: Sequence[Variable]) -> None:
         """Number the storages, and forget all plans if anything that shaped them has changed."""
         slots: dict[Storage, int] = {}
@@ -120,7 +130,9 @@ class Schedule:
             self._captures: dict[tuple[Keep, bool | None], Capture] = {}
             self._exposed: set[int] = set()
 
-    def _capture(self, roots: Sequence[Variable], keep: Keep) -> Capture | None:
+    def _capture(
+        self, roots: Sequence[Variable], keep: Keep, target: Target | None = None
+    ) -> Capture | None:
         if settings.tier is settings.Tier.INTERPRET or not self._plannable:
             return None
         clears = None if keep is Keep.NONE or len(roots) > 1 else self._clears
@@ -133,7 +145,7 @@ class Schedule:
                 return None
             from nevel.graph.capture import Capture  # loading LLVM is for graphs that need it
 
-            capture = Capture(self._nodes, roots, self._slots, keep, clears, self._exposed)
+            capture = Capture(self._nodes, roots, self._slots, keep, clears, self._exposed, target)
             if early and capture.plan.needs_torch:
                 return None
             self._captures[keep, clears] = capture
@@ -171,11 +183,15 @@ def _clear(storages: Sequence[Storage], slots: Iterable[int]) -> None:
             storages[slot].clear()
 
 
+def _key(others: Sequence[Variable]) -> tuple[Any, ...]:
+    return tuple([(root.parent, root.buffers) for root in others])
+
+
 def _schedule(roots: Sequence[Variable]) -> Schedule:
     first = roots[0]
     if first.schedules is None:
         first.schedules = {}
-    key = tuple([(root.parent, root.buffers) for root in roots[1:]])
+    key = _key(roots[1:])
     if (schedule := first.schedules.get(key)) is None:
         if len(first.schedules) >= _MOST_SCHEDULES:
             del first.schedules[next(filter(None, first.schedules))]
@@ -215,6 +231,14 @@ def plan_at_once(variable: Variable, *others: Variable) -> None:
     _schedule([variable, *others]).wait = 0
 
 
+def inference_plan(roots: Sequence[Variable], target: Target | None = None) -> Plan | None:
+    """The plan that `forward_all(roots, clear_buffer=True)` settles on, on this or another CPU.
+
+    Nothing is compiled or run, and the graph's own schedule is left as it is.
+    """
+    return Schedule().inference_plan(roots, target)
+
+
 def profile_of(variable: Variable, step: Callable[[], object], repeats: int = 10) -> Profile:
     """Time each part of the plan that `step`, which computes `variable`, runs. Print the result."""
     from nevel.engine.profile import profile
@@ -226,7 +250,10 @@ def profile_of(variable: Variable, step: Callable[[], object], repeats: int = 10
     return profile(plan, step, repeats)
 
 
-def plan_of(variable: Variable) -> Plan | None:
-    """The plan that ran the last `variable.forward()`, or None if it was interpreted. Print it."""
-    schedule = (variable.schedules or {}).get(())
+def plan_of(variable: Variable, *others: Variable) -> Plan | None:
+    """The plan that ran the last `variable.forward()`, or None if it was interpreted. Print it.
+
+    With `others`, the plan is that of `forward_all` on them all.
+    """
+    schedule = (variable.schedules or {}).get(_key(others))
     return schedule.last.plan if schedule and schedule.last else None

@@ -15,3 +15,9 @@ def parameter_names(parameters: Mapping[str, Variable] | None = None) -> dict[Va
 def scope_of(function: Function, names: Mapping[Variable, str]) -> str:
     """The scope of the function's first parameter, such as `fc1/affine`, or nothing."""
     return next((names[each].rpartition("/")[0] for each in function.inputs if each in names), "")
+
+
+def key_of(function: Function) -> str:
+    """All that a function's time depends on: its type, its inputs' shapes and its arguments."""
+    shapes = (str(each.shape) for each in function._inputs)
+    return "-".join([function.name, *shapes, str(function.arguments)])

@@ -1,0 +1,3 @@
+"""Profiling a Python function."""
+
+from nevel.measure.function_profile import FunctionProfile, profile
