@@ -2,6 +2,7 @@ import csv
 import io
 import pickle
 import random
+import unicodedata
 
 import numpy as np
 import pytest
@@ -87,6 +88,8 @@ def test_any_way_of_saving_gives_the_same_arrays(load, seed):
         (" ;;\r\n;;\r\n", "is empty"),
         ("x\nn/a\n1\n", "row 2, column 1: 'n/a' is neither"),
         ("x,y\ncm,kg\n1,a.png\n2,a.png\n", "row 2, column 1: 'cm' is neither"),
+        ("x\nC:\\a.xyz\na.png\n", "row 2, column 1: .* is neither"),
+        ("x:a\ny:b\n1\n", "row 2, column 1: 'y:b' is neither"),
         ("x,y\n", "no rows of data"),
         ("1,2\n3,4\n", "row 1: .*a header must come first"),
         ("x,x\n1,2\n", "row 1, column 2: 'x' repeats"),
@@ -111,6 +114,38 @@ def test_any_way_of_saving_gives_the_same_arrays(load, seed):
 def test_errors_name_the_place_and_the_cause(load, text, message):
     with pytest.raises(DataError, match=rf"d\.csv.*{message}"):
         load(text)
+
+
+@pytest.mark.parametrize(
+    "top", ["学習データ,令和\nx:image,y:label", "学習\u3000データ,令和\nx,y", "Data,May\nx,y__0"]
+)
+def test_a_title_may_be_as_wide_as_the_table(load, top):
+    data = load(f"{top}\na.png,7\n", "cp932")
+    assert (list(data), data["y"].tolist()) == (["x", "y"], [[7]])
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("ﾗﾍﾞﾙ", "cp932"), ("x値", "cp932"), ("AÇÃO", "cp1252"), ("°C", "cp1252")]
+)
+def test_a_single_word_settles_the_encoding(load, name, encoding):
+    assert list(load(f"{name}\n1\n", encoding)) == [name]
+
+
+def test_another_encoding_can_be_stated(load, configure):
+    configure(legacy_encoding="euc-kr")
+    assert list(load("높이\n1\n", "euc-kr")) == list(load("높이\n1\n")) == ["높이"]
+    configure(legacy_encoding="klingon")
+    with pytest.raises(ValueError, match="legacy_encoding"):
+        load("높이\n1\n", "euc-kr")
+
+
+def test_a_name_matches_as_it_does_on_windows_and_macos(load, tmp_path):
+    (tmp_path / "Set").mkdir()
+    for value, name in enumerate([unicodedata.normalize("NFD", "ガ.npy"), "ab.npy", "aB.npy"]):
+        np.save(tmp_path / "Set" / name, value)
+    assert load("x\nSET\\ガ.NPY\nset/aB.npy\n")["x"].tolist() == [0, 2]
+    with pytest.raises(FileNotFoundError, match=r"AB\.npy does not exist"):
+        load("x\nSet/AB.npy\n")
 
 
 def test_misnumbered_columns_keep_their_order_with_a_warning(load, caplog):

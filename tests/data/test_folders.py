@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from nevel.base.errors import NevelError
 from nevel.cli import main
@@ -139,6 +140,26 @@ def test_a_cache_that_its_csv_has_left_behind_is_noticed(source, caplog, ours):
     source.write_bytes(source.read_bytes().replace(b",229", b",7"))
     CacheDataSource(folder)
     assert "no longer matches" in caplog.text
+
+
+def test_an_edited_image_is_noticed_but_a_copied_or_absent_one_is_not(source, caplog, tmp_path):
+    CreateCache(source).create(tmp_path / "c")
+    copy = shutil.copytree(tmp_path, tmp_path / "copy", copy_function=shutil.copyfile)
+    CacheDataSource(copy / "c")
+    (copy / "a.png").unlink()
+    CacheDataSource(copy / "c")
+    assert "no longer matches" not in caplog.text
+    Image.fromarray(np.arange(64, dtype="u1").reshape(8, 8)).save(copy / "a.png")
+    CacheDataSource(copy / "c")
+    assert f"no longer matches {copy / 'a.png'}" in caplog.text
+
+
+def test_only_a_caches_own_arrays_are_replaced(counting, tmp_path):
+    CreateCache(counting(2)).create(tmp_path, cache_file_name_prefix="old")
+    np.save(tmp_path / "log_20240101_20240131.npy", 7)
+    CreateCache(counting(3)).create(tmp_path)
+    names = sorted(path.name for path in tmp_path.glob("*.npy"))
+    assert names == ["cache_00000000_00000002.npy", "log_20240101_20240131.npy"]
 
 
 def test_a_cache_dir_is_made_anew_beside_what_else_is_there(counting, tmp_path):

@@ -170,9 +170,14 @@ def test_a_restored_iterator_goes_on_as_the_saved_one(counting, tmp_path, config
     first, second = make(), make()
     for _ in range(choose([0, 1, 2, 17])):
         first.next()
-    second.set_state(json.loads(json.dumps(first.get_state())))
-    for _ in range(12):
-        assert (second.epoch, rows(second.next())) == (first.epoch, rows(first.next()))
+    if choose([False, False, True]):
+        first._reset()
+        first.next()
+    state = json.loads(json.dumps(first.get_state()))
+    expected = [(first.epoch, rows(first.next())) for _ in range(12)]
+    for restored in (second, first, first):
+        restored.set_state(state)
+        assert [(restored.epoch, rows(restored.next())) for _ in range(12)] == expected
 
 
 def test_restoring_loads_nothing_and_checks_the_iterator():
@@ -181,8 +186,6 @@ def test_restoring_loads_nothing_and_checks_the_iterator():
     state = batches.get_state()
     batches.set_state(state | {"batches": 1001})
     assert (rows(batches.next()), calls) == ([2, 3], [0, 2, 3])
-    with pytest.raises(ValueError, match="past the saved position"):
-        batches.set_state(state)
     with pytest.raises(ValueError, match="`size` of 6"):
         batches.set_state(state | {"size": 6})
 

@@ -1,7 +1,11 @@
 """Web and S3 addresses, against a server on loopback that plays both."""
 
+import contextlib
 import functools
 import http.server
+import shutil
+import ssl
+import subprocess
 import threading
 from pathlib import Path
 from urllib import parse
@@ -42,14 +46,28 @@ class Handler(http.server.SimpleHTTPRequestHandler):
         pass
 
 
-@pytest.fixture
-def server(tmp_path, monkeypatch):
-    monkeypatch.setenv("no_proxy", "*")
-    handler = functools.partial(Handler, directory=tmp_path)
+@contextlib.contextmanager
+def serving(folder, tls=None):
+    handler = functools.partial(Handler, directory=folder)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as running:
+        if tls:
+            running.socket = tls.wrap_socket(running.socket, server_side=True)
         threading.Thread(target=running.serve_forever, args=(0.01,)).start()
-        yield f"http://127.0.0.1:{running.server_port}"
-        running.shutdown()
+        try:
+            yield f"{'https' if tls else 'http'}://127.0.0.1:{running.server_port}"
+        finally:
+            running.shutdown()
+
+
+@pytest.fixture(autouse=True)
+def no_proxy(monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+
+
+@pytest.fixture
+def server(tmp_path):
+    with serving(tmp_path) as address:
+        yield address
 
 
 @pytest.fixture(params=["http", "s3"])
@@ -103,6 +121,24 @@ def test_a_failure_names_the_address_and_the_cell(remote, tmp_path):
         (tmp_path / "bucket/e.csv").write_text(f"x\nb.npy\n{cell}\n")
         with pytest.raises(kind, match=rf"{remote}/e\.csv, row 3, column 1: .*{message}"):
             lists(data_iterator_csv_dataset(f"{remote}/e.csv", 2))
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl makes the certificate")
+def test_https_needs_a_certificate_that_is_trusted(counting, tmp_path, monkeypatch):
+    command = (
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout key.pem "
+        "-out cert.pem -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    )
+    subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "cert.pem", tmp_path / "key.pem")
+    with serving(tmp_path, tls) as server:
+        address = f"{server}/{counting(2).name}"
+        with pytest.raises(OSError, match=r"d\.csv cannot be fetched: .*CERTIFICATE_VERIFY_FAILED"):
+            data_iterator_csv_dataset(address, 2)
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert.pem"))
+        monkeypatch.setattr("urllib.request._opener", None)  # it may keep what it trusts
+        assert lists(data_iterator_csv_dataset(address, 2)) == [[[0], [1]]]
 
 
 def test_a_download_happens_once_and_is_never_a_part(server, tmp_path, monkeypatch):

@@ -14,8 +14,8 @@ from nnabla.utils.data_source_implements import CsvDataSource, SimpleDataSource
 class Digits(DataSource):
     """The numbers below 5, each with a count of the samples made so far, in a reused array."""
 
-    def __init__(self, shuffle):
-        super().__init__(shuffle)
+    def __init__(self, shuffle, rng=None):
+        super().__init__(shuffle, rng)
         self._size, self._variables, self.count = 5, ("digit", "count"), np.zeros((), int)
         self.reset()
 
@@ -108,3 +108,23 @@ def test_writing_into_a_batch_harms_no_cache(counting):
             (y,) = batches.next()
             assert y.ravel().tolist() == [0, 1, 2]
             y += 1
+
+
+def test_a_programs_source_is_restored_with_its_frozen_samples_but_only_forward():
+    def make():
+        rng = np.random.RandomState(1)
+        return data_iterator(Digits(True, rng), 2, rng)
+
+    first, second = make(), make()
+    spelled(first, 9)
+    second.set_state(state := first.get_state())
+    for _ in range(9):
+        np.testing.assert_equal(second.next(), first.next())
+    with pytest.raises(ValueError, match="cannot go back"):
+        first.set_state(state)
+
+
+def test_a_sample_that_is_none_is_named():
+    batches = data_iterator_simple(lambda i: None if i else (i,), 2, 2)
+    with pytest.raises(ValueError, match="gave None for a sample"):
+        batches.next()

@@ -93,6 +93,13 @@ def test_a_tag_of_odd_size_and_an_unknown_length_are_read(caplog):
     assert not caplog.messages
 
 
+def test_an_unfinished_recording_has_its_samples_and_an_empty_one_has_none():
+    empty, tag = wav(b"", 2, channels=2), b"LIST\4\0\0\0INFO"
+    np.testing.assert_array_equal(auread(io.BytesIO(empty + TONE.tobytes())), TONE)
+    tagged = b"RIFF" + (36 + len(tag)).to_bytes(4, "little") + empty[8:] + tag
+    assert auread(io.BytesIO(tagged)).shape == (0, 2)
+
+
 @pytest.mark.parametrize("container", ["WAV", "FLAC"])
 def test_too_many_samples_are_refused(monkeypatch, container):
     soundfile.write(file := io.BytesIO(), TONE, 8000, format=container)

@@ -45,6 +45,18 @@ def test_color_is_as_stored():
     np.testing.assert_array_equal(imread(dicom(pixels, "RGB")), pixels, strict=True)
 
 
+def test_a_palette_is_looked_up():
+    colors, tables = np.uint16([[0, 1, 2], [65535, 300, 4], [9, 8, 40000]]), {}
+    for name, column in zip(["Red", "Green", "Blue"], colors.T, strict=True):
+        tables[f"{name}PaletteColorLookupTableDescriptor"] = [3, 0, 16]
+        tables[f"{name}PaletteColorLookupTableData"] = column.astype("<u2").tobytes()
+    indices = np.uint8([[2, 0], [1, 1]])
+    file = dicom(indices, "PALETTE COLOR", **tables)
+    np.testing.assert_array_equal(imread(file), colors[indices], strict=True)
+    kept = imread(file, return_palette_indices=True)
+    np.testing.assert_array_equal(kept, indices, strict=True)
+
+
 def test_negative_values_with_no_window_give_a_warning(caplog):
     assert imread(dicom(np.int16([[-5, 300]])), grayscale=True).tolist() == [[0, 300]]
     assert "cut to 0..65535" in caplog.text

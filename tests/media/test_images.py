@@ -105,6 +105,15 @@ def test_16_bit_ppm_keeps_its_depth(magic, shape):
     np.testing.assert_array_equal(imread(file), pixels, strict=True)
 
 
+@pytest.mark.parametrize(("white", "dtype"), [(15, "u1"), (255, "u1"), (1023, ">u2")])
+@pytest.mark.parametrize("magic", ["P3", "P6"])
+def test_a_ppms_own_white_fills_the_range(magic, white, dtype):
+    color = np.array([white, white // 3, 0], dtype)
+    body = color.tobytes() if magic == "P6" else "{} {} {}\n".format(*color).encode()
+    pixels, top = imread(io.BytesIO(f"{magic} 1 1 {white}\n".encode() + body)), np.iinfo(dtype).max
+    assert pixels.tolist() == [[[top, top // 3, 0]]]
+
+
 def test_palette_indices_on_request(tmp_path):
     image = Image.frombytes("P", (3, 1), bytes([2, 0, 1]))
     image.putpalette(range(10, 19))

@@ -23,6 +23,7 @@ DEFAULTS = {
         "data_source_file_cache_location": "",
         "data_source_file_cache_num_of_threads": "10",
         "data_source_file_cache_size": "100",
+        "legacy_encoding": "",
     },
     "LOG": {
         "log_console_format": "%(asctime)s [%(name)s][%(levelname)s]: %(message)s",

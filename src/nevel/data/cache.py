@@ -35,7 +35,7 @@ class ArrayCache:
         self._room = memory_budget()
         self._entries: dict[Hashable, np.ndarray | _Stored] = {}
         self._file: IO[bytes] | None = None
-        self._lock = threading.Lock()
+        self._lock, self._owner = threading.Lock(), os.getpid()
 
     def __contains__(self, key: Hashable) -> bool:
         return key in self._entries
@@ -46,22 +46,32 @@ class ArrayCache:
             return entry
         array = np.empty(entry.shape, entry.dtype)
         with self._lock:
-            file = self._spill_file()
-            file.seek(entry.offset)
-            file.readinto(array.reshape(-1).view(np.uint8))  # type: ignore[attr-defined]
+            file, buffer = self._spill_file(), array.reshape(-1).view(np.uint8).data
+            if self._is_forked():
+                os.preadv(file.fileno(), [buffer], entry.offset)
+            else:
+                file.seek(entry.offset)
+                file.readinto(buffer)  # type: ignore[attr-defined]
             self._hold(key, array)
         return array
 
     def put(self, key: Hashable, array: np.ndarray) -> None:
         with self._lock:
-            if key in self._entries or self._hold(key, array) or not self.on_disk:
+            if key in self._entries or self._hold(key, array):
+                return
+            if not self.on_disk or self._is_forked():
                 return
             if array.dtype.hasobject:
                 raise DataSourceWithFileCacheError("A file cache cannot hold Python objects.")
             file = self._spill_file()
             offset = file.seek(0, os.SEEK_END)
             file.write(array.tobytes())
+            file.flush()
             self._entries[key] = _Stored(offset, array.shape, array.dtype)
+
+    def _is_forked(self) -> bool:
+        """A fork shares the file and the place in it, so it must neither write nor seek."""
+        return os.getpid() != self._owner
 
     def _hold(self, key: Hashable, array: np.ndarray) -> bool:
         if not self.in_memory or array.nbytes > self._room:

@@ -58,11 +58,17 @@ class DataSourceWithMemoryCache(BulkSource):
         rows = self._order[positions]
         if self._stored:
             return self._stored(rows)
-        self._keep([row for row in rows.tolist() if row not in self._samples])
+        self._keep(rows)
         return stack([self._samples[row] for row in rows.tolist()], positions)
 
-    def _keep(self, rows: list[int]) -> None:
+    def _pass(self, positions: np.ndarray) -> None:
+        """What is kept decides when the source is next reset, and so what it draws."""
+        if self._on_memory and not self._stored:
+            self._keep(self._order[positions])
+
+    def _keep(self, wanted: np.ndarray) -> None:
         source = self._data_source
+        rows = [row for row in wanted.tolist() if row not in self._samples]
         if rows and is_bulk(source):
             samples = zip(*source._take(np.array(rows)), strict=True)
             self._samples.update(zip(rows, samples, strict=True))

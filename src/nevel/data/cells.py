@@ -1,8 +1,6 @@
 """The files that a dataset's cells name: decoded on several threads, kept, checked and scaled."""
 
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +12,7 @@ from nevel.data.cache import ArrayCache
 from nevel.data.errors import DataError, MissingDataError, TransferError
 from nevel.data.locations import Location, beside, extension, open_binary
 from nevel.data.table import place
+from nevel.data.threads import cores, for_each
 
 _OURS = frozenset(loaders.LOADERS.values())
 
@@ -31,7 +30,7 @@ class CellFiles:
         self.path, self.normalize, self._cache = path, normalize, cache
         self.threads = setting("DATA_ITERATOR", "data_source_file_cache_num_of_threads", positive)
         if not isinstance(path, str):  # only a server keeps more threads busy than there are cores
-            self.threads = min(self.threads, _cores())
+            self.threads = min(self.threads, cores())
 
     def read(self, cells: Sequence[Cell], like: tuple[Cell, np.ndarray] | None) -> np.ndarray:
         """A new array with these files. They must be `like` a given one, or else like the first."""
@@ -52,7 +51,7 @@ class CellFiles:
 
         is_quick = all(cell.name in self._cache for cell in cells)
         is_ours = all(_loader(cell) in _OURS for cell in cells)  # others are called in order
-        _for_each(fill, len(cells), self.threads if is_ours and not is_quick else 1)
+        for_each(fill, len(cells), self.threads if is_ours and not is_quick else 1)
         return np.stack(values) if scaled is None else scaled
 
     def content(self, cell: Cell) -> np.ndarray:
@@ -95,25 +94,3 @@ class CellFiles:
 
 def _loader(cell: Cell) -> Callable[..., np.ndarray]:
     return loaders.LOADERS[extension(cell.name)]
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _for_each(job: Callable[[int], None], count: int, threads: int) -> None:
-    """Do the jobs below `count`, in one run for each thread. The earliest error is raised.
-
-    The threads last for this call alone, so there is nothing to close, or for a fork to lose.
-    """
-
-    def work(run: np.ndarray) -> None:
-        for number in run.tolist():
-            job(number)
-
-    own, *others = np.array_split(np.arange(count), min(threads, count))
-    with ThreadPoolExecutor(threads, "nevel-decode") as pool:
-        futures = [pool.submit(work, run) for run in others]
-        work(own)
-        for future in futures:
-            future.result()

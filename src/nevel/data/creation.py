@@ -3,7 +3,6 @@
 import contextlib
 import csv
 import io
-import json
 import os
 import re
 import tempfile
@@ -13,19 +12,20 @@ from pathlib import Path
 import numpy as np
 
 from nevel.base.config import setting
-from nevel.data import chunks, order
-from nevel.data.errors import DataSourceWithFileCacheError
-from nevel.data.folders import INDEX, ORDER, ORIGINAL, SOURCE, VARIABLES
+from nevel.data import chunks, order, staleness
+from nevel.data.errors import DataError, DataSourceWithFileCacheError
+from nevel.data.folders import INDEX, ORDER, VARIABLES
 from nevel.data.locations import read_bytes
 from nevel.data.source import Batch, DataSource, is_stored, read, stack
 from nevel.data.sources import CacheDataSource, CsvDataSource
+from nevel.data.staleness import ORIGINAL, SIZES, SOURCE
 from nevel.formats.atomic import atomic_write
 
 Listener = Callable[[str, int, int], object]
 """Is told a status, the samples that are done, and how many there are."""
 
-_RECORDS = (INDEX, VARIABLES, ORDER, ORIGINAL, SOURCE)
-_CHUNK = re.compile(r".*_\d{8,}_\d{8,}\.(npy|h5)")
+_RECORDS = (INDEX, VARIABLES, ORDER, ORIGINAL, SOURCE, SIZES)
+_CHUNK = re.compile(r"cache_\d{8,}_\d{8,}\.(npy|h5)")
 
 
 class CreateCache(CsvDataSource):
@@ -39,6 +39,8 @@ class CreateCache(CsvDataSource):
         num_of_threads: int | None = None,
     ) -> None:
         super().__init__(input_csv_filename, shuffle, rng)
+        if num_of_threads is not None and num_of_threads < 0:
+            raise DataError(f"`num_of_threads` must not be negative, but is {num_of_threads}.")
         self._dataset.files.threads = num_of_threads or self._dataset.files.threads
 
     def create(
@@ -66,6 +68,7 @@ def write_folder(
                 raise DataSourceWithFileCacheError(
                     f"{folder} is no cache, and one would replace its {name}. Name another folder."
                 )
+    provenance = _provenance(source, folder)  # first, so that an edit from now on is noticed
     with _replacing_cache(folder) as draft:
         counts = {}
         for first in range(0, source.size, step):
@@ -76,7 +79,7 @@ def write_folder(
             counts[name] = len(positions)
             if listener:
                 listener(f"row {end} of {source.size}", end, source.size)
-        records = {INDEX: _table(counts.items()), **_provenance(source, folder)}
+        records = {INDEX: _table(counts.items()), **provenance}
         if file_format == ".npy":
             records[VARIABLES] = _table([name] for name in source.variables)
         for name, content in records.items():
@@ -85,10 +88,17 @@ def write_folder(
 
 
 def cache_files(folder: Path) -> list[Path]:
-    """What belongs to the cache in a folder, the index first. Without an index, nothing does."""
+    """What belongs to the cache in a folder, the index first. Without an index, nothing does.
+
+    Under a prefix of the user's, arrays must be in the index: `log_20240101_20240131.npy` is not.
+    """
     if not (folder / INDEX).is_file():
         return []
-    names = [*_RECORDS, *filter(_CHUNK.fullmatch, os.listdir(folder))]
+    listed = set(re.split(r'[,"\r\n/\\]', (folder / INDEX).read_text("utf-8", "replace")))
+    names = [*_RECORDS]
+    for name in os.listdir(folder):
+        if name.endswith(chunks.FORMATS) and (name in listed or _CHUNK.fullmatch(name)):
+            names.append(name)
     return [folder / name for name in names if (folder / name).is_file()]
 
 
@@ -128,10 +138,8 @@ def _provenance(source: DataSource, folder: Path) -> dict[str, bytes]:
     if isinstance(source, CsvDataSource):
         dataset = source._dataset.path
         records = {ORIGINAL: read_bytes(dataset), ORDER: _table(enumerate(source.order))}
-        with contextlib.suppress(ValueError):  # on Windows, no path leads to another drive
-            if isinstance(dataset, Path):
-                way = Path(os.path.relpath(dataset.resolve(), folder.resolve()))
-                records[SOURCE] = json.dumps(way.as_posix()).encode()
+        if isinstance(dataset, Path):
+            records |= staleness.records(folder, dataset, source._dataset.file_names)
         return records
     if isinstance(source, CacheDataSource):
         original, rows = source._folder.original(), source._folder.original_rows()

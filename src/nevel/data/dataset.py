@@ -70,6 +70,11 @@ class CsvDataset:
     def headings(self) -> list[str]:
         return self._header.cells
 
+    @property
+    def file_names(self) -> Iterator[str]:
+        """The cells that name a variable's file."""
+        return itertools.chain.from_iterable(self._names.values())
+
     def is_one_file(self, name: str) -> bool:
         return name not in self._numbers and len(self._columns[name]) == 1
 

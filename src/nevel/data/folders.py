@@ -1,28 +1,23 @@
 """Reading a cache folder: a dataset's samples, decoded once and stored as arrays."""
 
-import codecs
 import csv
 import functools
 import io
-import json
 import os
 from collections.abc import Sequence
-from pathlib import Path, PureWindowsPath
+from pathlib import PureWindowsPath
 
 import numpy as np
 
-from nevel.base.logger import logger
 from nevel.data import chunks
 from nevel.data.cache import ArrayCache
 from nevel.data.errors import DataError, MissingDataError
 from nevel.data.locations import Location, extension, inside, locate, names_in, read_bytes
 from nevel.data.source import Batch, join
+from nevel.data.staleness import ORIGINAL
 from nevel.data.text import decode
 
-VARIABLES, INDEX = "cache_info.csv", "cache_index.csv"
-ORDER, ORIGINAL = "order.csv", "original.csv"
-SOURCE = "source.json"
-"""Ours alone: where the CSV file was, seen from the folder."""
+VARIABLES, INDEX, ORDER = "cache_info.csv", "cache_index.csv", "order.csv"
 
 
 class CacheFolder:
@@ -135,33 +130,3 @@ class CacheFolder:
                 )
             self._memory.put((name, variable), array)
         return list(found.values())
-
-
-def is_stale(folder: str | os.PathLike[str], dataset: str | os.PathLike[str] | None = None) -> bool:
-    """Whether a cache's CSV file has other lines now than when it was made. If so, it warns.
-
-    By default that file is the one that we made the cache from, or else the folder's namesake.
-    Only local files are compared, and a CSV file that is gone outdates nothing.
-    """
-    if not (original := Path(folder, ORIGINAL)).is_file():
-        return False
-    current = Path(dataset) if dataset else _source_of(Path(folder).resolve())
-    if not os.path.isfile(current) or _lines(original) == _lines(current):
-        return False
-    logger.warning(
-        "The cache %s no longer matches %s. Make it again with `nevel conv_dataset -F`.",
-        folder,
-        current,
-    )
-    return True
-
-
-def _source_of(folder: Path) -> Path:
-    try:
-        return Path(os.path.normpath(folder / json.loads((folder / SOURCE).read_bytes())))
-    except (FileNotFoundError, ValueError, TypeError):
-        return folder.parent / f"{folder.stem}.csv"
-
-
-def _lines(path: Path) -> list[bytes]:
-    return path.read_bytes().removeprefix(codecs.BOM_UTF8).splitlines()

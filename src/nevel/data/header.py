@@ -9,7 +9,9 @@ from nevel.data.loaders import names_file
 from nevel.data.notation import is_number
 from nevel.data.table import Row, Table
 
-_HEADING = re.compile(r"(?P<name>[^:]*?)(?:__(?P<index>\d+))?\s*(?::.*)?", re.DOTALL)
+_HEADING = re.compile(r"(?P<name>[^:]*?)(?:__(?P<index>\d{1,18}))?\s*(?::.*)?", re.DOTALL)
+_MARKED = re.compile(r"[A-Za-z_]\w*(__\d|:(?![\\/]))")
+"""The start of `x__0` or `x:image`, which no data has. `C:\\a` is a path."""
 
 
 def find_header(rows: list[Row]) -> int:
@@ -21,9 +23,7 @@ def find_header(rows: list[Row]) -> int:
         return at - 1  # the data is wider than its header
     while any(has_values[at + 1 :]) and not has_values[at + 1]:
         # Two rows of text: a title and the header, or the header and a faulty row of data?
-        number, cells = rows[at]
-        is_prose = " " in cells[0].partition(":")[0]
-        if not (is_prose or has_values[at] or rows[at + 1].number > number + 1):
+        if not (has_values[at] or _is_title(rows[at], below=rows[at + 1])):
             break
         at += 1
     return at
@@ -73,6 +73,16 @@ def variable_columns(table: Table, header: Row) -> dict[str, list[int]]:
                 name,
             )
     return {name: list(known.values()) for name, known in columns.items()}
+
+
+def _is_title(row: Row, below: Row) -> bool:
+    is_prose = len(row.cells[0].partition(":")[0].split()) > 1
+    stands_apart = below.number > row.number + 1
+    return is_prose or stands_apart or (_is_marked(below) and not _is_marked(row))
+
+
+def _is_marked(row: Row) -> bool:
+    return any(map(_MARKED.match, row.cells))
 
 
 def _is_loaded(heading: str) -> bool:

@@ -3,7 +3,7 @@
 import operator
 import os
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -12,8 +12,19 @@ import numpy as np
 from nevel.base.logger import logger
 from nevel.data.caching import DataSourceWithFileCache, DataSourceWithMemoryCache
 from nevel.data.errors import DataError
-from nevel.data.source import Batch, DataSource, StoredSource, advance, is_quick, join, skip, twin
+from nevel.data.source import (
+    Batch,
+    DataSource,
+    StoredSource,
+    advance,
+    is_quick,
+    is_replayable,
+    join,
+    skip,
+    twin,
+)
 from nevel.data.sources import SlicedDataSource
+from nevel.data.threads import ReadingThread
 
 EpochCallback = Callable[[int], object]
 
@@ -42,7 +53,7 @@ class DataIterator:
         epoch_end_callbacks: Iterable[EpochCallback] = [],
         stop_exhausted: bool = False,
         *,
-        reader: ThreadPoolExecutor | None = None,
+        reader: ReadingThread | None = None,
     ) -> None:
         if operator.index(batch_size) < 1:
             raise DataError(f"`batch_size` must be at least 1, not {batch_size}.")
@@ -54,10 +65,12 @@ class DataIterator:
         self.samples = np.empty(0, int)
         """The rows of the latest batch if the source is a dataset, or else its positions."""
         self._unsliced: DataSource | None = None
-        # The thread ends when nothing refers to its executor, which slices share.
-        self._reader = (reader or ThreadPoolExecutor(1, "nevel-data")) if use_thread else None
+        self._reader = (reader or ReadingThread()) if use_thread else None  # slices share theirs
         self._ahead: Future[_Step] | None = None
-        self._reset()
+        self._origin = twin(data_source) if is_replayable(data_source) else None
+        self._resets: list[int] = []
+        """The count of batches at each call of `_reset`."""
+        self._start()
 
     @property
     def _shuffle(self) -> bool:
@@ -140,15 +153,16 @@ class DataIterator:
             source, self._batch_size, use_thread=bool(self._reader), reader=self._reader
         )
 
-    def get_state(self) -> dict[str, int]:
+    def get_state(self) -> dict[str, Any]:
         """How far the caller has come, in a form that JSON can hold."""
-        state = {"size": self.size, "batch_size": self._batch_size, "batches": self._batches}
-        return {name: int(value) for name, value in state.items()}
+        counts = {"size": self.size, "batch_size": self._batch_size, "batches": self._batches}
+        state: dict[str, Any] = {name: int(count) for name, count in counts.items()}
+        return state | {"resets": list(self._resets)} if self._resets else state
 
-    def set_state(self, state: dict[str, int]) -> None:
-        """Go on where an iterator with the same arguments and seed stood.
+    def set_state(self, state: dict[str, Any]) -> None:
+        """Go on where this iterator stood, or one with the same arguments and seed.
 
-        The source draws the order of each epoch in between, but no sample is loaded.
+        The source draws the order of each epoch up to there, but loads only what a cache keeps.
         """
         for name in ("size", "batch_size"):
             if state[name] != getattr(self, name):
@@ -156,13 +170,14 @@ class DataIterator:
                     f"The saved iterator had a `{name}` of {state[name]}, "
                     f"but this one has {getattr(self, name)}."
                 )
-        if state["batches"] < self._batches:
-            raise DataError("This iterator is past the saved position. Restore into a new one.")
-        while self._batches < state["batches"]:
-            ahead, self._ahead = self._ahead, None
-            self._epoch += (ahead.result() if ahead else self._step(load=False)).epochs
-            self._batches += 1
-        self._read_ahead()
+        resets = state.get("resets", [])
+        stops = [*resets[len(self._resets) :], state["batches"]]
+        if stops[0] < self._batches or resets[: len(self._resets)] != self._resets:
+            self._rewind()
+        for batches in resets[len(self._resets) :]:
+            self._skip_to(batches)
+            self._reset()
+        self._skip_to(state["batches"])
 
     def register_epoch_begin_callback(self, callback: EpochCallback) -> None:
         """Call it with the number of each epoch that begins, from 1."""
@@ -191,18 +206,47 @@ class DataIterator:
         self.close()
 
     def _reset(self) -> None:
-        """Start the source again, behind any batch read ahead. Programs call this too."""
+        """Start the source again, behind any batch read ahead. Programs call this."""
         self._wait()
+        self._resets.append(self._batches)
+        self._start()
+
+    def _start(self) -> None:
         self._data_source.reset()
-        self._position_ahead = 0
+        self._position_ahead, self._process_ahead = 0, os.getpid()
+        self._read_ahead()
+
+    def _rewind(self) -> None:
+        if not self._origin:
+            raise DataError(
+                "This iterator is past the saved position, and its source cannot go back. "
+                "Restore into a new one."
+            )
+        self._wait()
+        self._data_source, self._ahead = twin(self._origin), None
+        self._epoch, self._batches, self._resets = 0, 0, []
+        self._start()
+
+    def _skip_to(self, batches: int) -> None:
+        self._wait()
+        while self._batches < batches:
+            ahead, self._ahead = self._ahead, None
+            self._epoch += (ahead.result() if ahead else self._step(load=False)).epochs
+            self._batches += 1
         self._read_ahead()
 
     def _is_exhausted(self) -> bool:
         return self._stop_exhausted and self._data_source.position + self._batch_size > self.size
 
     def _wait(self) -> None:
-        if self._ahead and not self._ahead.done():
-            wait([self._ahead])
+        if not self._ahead or self._ahead.done():
+            return
+        if self._process_ahead != os.getpid():
+            raise DataError(
+                "This process was forked while the iterator was reading ahead. "
+                "Make the iterator after the fork, or pass `use_thread=False`."
+            )
+        wait([self._ahead])
 
     def _read_ahead(self) -> None:
         if self._reader and not self._ahead and not self._is_exhausted():
@@ -212,7 +256,7 @@ class DataIterator:
                 step, self._ahead = self._step(), Future()
                 self._ahead.set_result(step)
             else:
-                self._ahead = self._reader.submit(self._step)
+                self._ahead, self._process_ahead = self._reader.start(self._step), os.getpid()
 
     def _step(self, load: bool = True) -> _Step:
         """Take the source through one batch."""

@@ -14,6 +14,7 @@ from urllib import parse
 
 from nevel.base.extras import import_extra
 from nevel.data.errors import DataError, MissingDataError, TransferError
+from nevel.data.spelling import as_on_disk
 
 TIMEOUT_SECONDS = 60
 """How long a server may stay silent."""
@@ -54,7 +55,7 @@ def beside(file: Location, name: str) -> Location:
         return location
     name = name.replace("\\", "/")
     if isinstance(file, Path):
-        return file.parent / name
+        return as_on_disk(file.parent / name)
     if _scheme(file) != "s3":
         return parse.urljoin(file, parse.quote(name, safe="/%"))
     bucket, key = _bucket_and_key(file)

@@ -26,6 +26,9 @@ class DataSource:
     To shuffle, it draws a new order in `reset`, which an iterator calls before each epoch.
     """
 
+    _is_replayable = True
+    """False if one of our own sources keeps state that a `twin` would share."""
+
     def __init__(self, shuffle: bool = False, rng: np.random.RandomState | None = None) -> None:
         self._shuffle, self._rng = shuffle, order.generator(rng)
         self._variables: Any = None
@@ -95,6 +98,9 @@ class BulkSource(DataSource):
         """New arrays with the samples at these positions."""
         raise NotImplementedError
 
+    def _pass(self, positions: np.ndarray) -> None:
+        """Be as if `_take` had been called, for less."""
+
     def _get_data(self, position: int) -> Sample:
         return tuple(array[0] for array in self._take(np.array([position])))
 
@@ -143,6 +149,17 @@ def is_stored(source: DataSource) -> TypeGuard[StoredSource]:
     return isinstance(source, StoredSource) and is_bulk(source)
 
 
+def is_replayable(source: DataSource) -> bool:
+    """Whether a `twin` holds all that decides the orders. A program's own source may hide some."""
+    inner = getattr(source, "_data_source", None)
+    return (
+        type(source).__module__.startswith(f"{__package__}.")
+        and source._is_replayable
+        and isinstance(source._rng, np.random.RandomState | np.random.Generator)
+        and (inner is None or is_replayable(inner))
+    )
+
+
 def read(source: DataSource, positions: np.ndarray) -> Batch:
     """The samples at these positions of the current order. The source does not move."""
     if is_bulk(source):
@@ -160,7 +177,9 @@ def advance(source: DataSource, count: int) -> Batch:
 
 
 def skip(source: DataSource, count: int) -> None:
-    """Like `advance`, but nothing is loaded, unless the source has a `next` of its own."""
+    """Like `advance`, but loads only for a cache, or for a source with a `next` of its own."""
+    if is_bulk(source):
+        source._pass(np.arange(source.position, source.position + count))
     if type(source).next is DataSource.next:
         source._position += count
     else:
@@ -170,6 +189,8 @@ def skip(source: DataSource, count: int) -> None:
 
 def arrays(sample: Sample) -> list[np.ndarray]:
     """Copies of the values, for a source may fill the same arrays again."""
+    if sample is None:
+        raise DataError("A source gave None for a sample. It must return a tuple of values.")
     return [np.array(value) for value in sample]
 
 

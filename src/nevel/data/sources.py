@@ -8,7 +8,7 @@ import numpy as np
 from nevel.data.cache import ArrayCache
 from nevel.data.dataset import CsvDataset
 from nevel.data.errors import DataError
-from nevel.data.folders import CacheFolder, is_stale
+from nevel.data.folders import CacheFolder
 from nevel.data.source import (
     Batch,
     BulkSource,
@@ -16,12 +16,14 @@ from nevel.data.source import (
     Sample,
     StoredSource,
     arrays,
+    is_bulk,
     is_quick,
     is_stored,
     join,
     read,
     stack,
 )
+from nevel.data.staleness import is_stale
 
 
 class SimpleDataSource(DataSource):
@@ -51,6 +53,8 @@ class SimpleDataSource(DataSource):
 
 class OrderedSource(StoredSource):
     """The rows that `load` gives, in one of `orders` for each epoch."""
+
+    _is_replayable = False
 
     def __init__(
         self,
@@ -218,6 +222,10 @@ class SlicedDataSource(BulkSource):
 
     def _take(self, positions: np.ndarray) -> Batch:
         return read(self._data_source, self._slice_start + positions)
+
+    def _pass(self, positions: np.ndarray) -> None:
+        if is_bulk(self._data_source):
+            self._data_source._pass(self._slice_start + positions)
 
     def reset(self) -> None:
         self._data_source._position = self._position  # it may ask if anything has been read

@@ -3,6 +3,7 @@
 import codecs
 import re
 
+from nevel.base.config import setting
 from nevel.data.errors import DataError
 from nevel.data.locations import Location, read_bytes
 
@@ -13,8 +14,8 @@ _BYTE_ORDER_MARKS = [  # UTF-32's mark starts with UTF-16's, so it goes first
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8-sig"),
 ]
-# Kana and the common kanji start with one of these bytes. Western letters never do.
-_JAPANESE_LEAD_BYTE = re.compile(rb"[\x81-\x9f]")
+# The first byte of kana and the common kanji, or a word that starts with two half-width katakana.
+_JAPANESE = re.compile(rb"[\x81-\x9f]|(?<![A-Za-z])[\xa6-\xdf]{2}")
 
 
 def read_text(path: Location) -> str:
@@ -40,6 +41,15 @@ def _likely_encodings(content: bytes) -> list[str]:
     if b"\0" in content:
         in_even_places = content[::2].count(0) > content[1::2].count(0)
         return ["utf-16-be" if in_even_places else "utf-16-le"]
-    if content.isascii() or not _JAPANESE_LEAD_BYTE.search(content):
-        return ["utf-8", "cp1252"]
-    return ["utf-8", "cp932", "cp1252"]
+    if content.isascii():
+        return ["utf-8"]
+    if stated := setting("DATA_ITERATOR", "legacy_encoding", _known):
+        return ["utf-8", stated]
+    return ["utf-8", "cp932", "cp1252"] if _JAPANESE.search(content) else ["utf-8", "cp1252"]
+
+
+def _known(encoding: str) -> str:
+    try:
+        return encoding and codecs.lookup(encoding).name
+    except LookupError:
+        raise ValueError("Python knows no such encoding") from None

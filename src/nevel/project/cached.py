@@ -9,9 +9,10 @@ import numpy as np
 
 from nevel.data import DataError, header
 from nevel.data.cache import ArrayCache
-from nevel.data.folders import ORDER, ORIGINAL, CacheFolder
+from nevel.data.folders import ORDER, CacheFolder
 from nevel.data.loaders import names_file
 from nevel.data.sources import normalized
+from nevel.data.staleness import ORIGINAL
 from nevel.data.table import SAMPLE_ROWS, Table
 
 

@@ -96,6 +96,19 @@ def test_a_refusal_changes_nothing(tmp_path, add, capsys, command, message):
     assert {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")} == before
 
 
+@pytest.mark.parametrize(
+    ("command", "name"), [(CLASSIFY, "a.png"), (DETECT, "data/a.png"), (DETECT, "data/a_label.csv")]
+)
+def test_only_earlier_results_are_replaced(tmp_path, add, capsys, command, name):
+    add("data/a.png", boxes="1 .5 .5 .1 .1")
+    assert [run(command, f"-o again -w {width}") for width in (32, 16)] == [0, 0]
+    (mine := tmp_path / "out/data" / name).parent.mkdir(parents=True)
+    mine.write_bytes(content := (tmp_path / "in/data/a.png").read_bytes())
+    assert run(command) == 255
+    assert f"{name} is not from this command" in capsys.readouterr().err
+    assert mine.read_bytes() == content
+
+
 def test_results_within_the_source_are_no_class_on_a_second_run(tmp_path, add):
     add("c/a.png")
     add("out/mine.png")

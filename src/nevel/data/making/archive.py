@@ -13,6 +13,7 @@ from nevel.data.loaders import names_file
 from nevel.data.making.pictures import protect
 from nevel.data.making.tables import as_csv
 from nevel.data.notation import as_text
+from nevel.data.spelling import as_on_disk
 from nevel.formats.atomic import atomic_write
 
 
@@ -41,8 +42,7 @@ def _index(dataset: CsvDataset) -> tuple[list[list[str]], dict[str, Path]]:
     comments = [not heading or heading.startswith("#") for heading in dataset.headings]
     for sample, cells in enumerate(dataset.records()):
         for column, cell in enumerate(cells):
-            path = Path(dataset.path).parent / cell.replace("\\", "/")
-            if names_file(cell) and os.path.isfile(path):
+            if names_file(cell) and os.path.isfile(path := _local_file(dataset, cell)):
                 cells[column] = f"data/{len(members):012}_{path.name}"
                 members[cells[column]] = path
             elif comments[column]:
@@ -52,3 +52,7 @@ def _index(dataset: CsvDataset) -> tuple[list[list[str]], dict[str, Path]]:
                 raise MissingDataError(f"{place}: {cell} is not a file on this machine.")
         rows.append(cells)
     return rows, members
+
+
+def _local_file(dataset: CsvDataset, cell: str) -> Path:
+    return as_on_disk(Path(dataset.path).parent / cell.replace("\\", "/"))

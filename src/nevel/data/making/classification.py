@@ -33,6 +33,8 @@ def make_classification_dataset(
     copies = {source / image: outdir / name for image, name in pictures.png_names(images).items()}
     tables = [outdir / name for name in split.names]
     pictures.protect((source / image for image in found), [*copies.values(), *tables])
+    for copy in copies.values():
+        pictures.protect_others(copy)
 
     converted = pictures.convert(copies, frame, listener)
     rows: list[list[Path | int]] = [[copies[path], labels[path.parent.name]] for path in converted]

@@ -61,6 +61,8 @@ def make_detection_dataset(
         logger.warning("No .txt file, so no objects: %s and %d more.", bare[0], len(bare) - 1)
     tables = [outdir / name for name in split.names]
     pictures.protect([*copies, *filter(None, lists.values())], [*copies.values(), *tables])
+    for copy in copies.values():
+        pictures.protect_others(copy, _target_paths(copy))
 
     windows = pictures.convert(copies, frame, listener)
     shown = {image: _visible(listed[image], window) for image, window in windows.items()}
@@ -89,8 +91,12 @@ def _visible(objects: boxes.Objects, window: np.ndarray) -> boxes.Objects:
     return boxes.Objects(objects.classes[inside], moved[inside])
 
 
+def _target_paths(image: Path) -> list[Path]:
+    return [image.with_name(f"{image.stem}_{kind}.csv") for kind in ("label", "region")]
+
+
 def _write_targets(image: Path, labels: np.ndarray, regions: np.ndarray) -> list[Path]:
-    paths = [image.with_name(f"{image.stem}_{kind}.csv") for kind in ("label", "region")]
+    paths = _target_paths(image)
     lines = labels.shape[0] * labels.shape[1]
     write_rows(paths[0], labels.reshape(lines, -1).tolist())
     write_rows(paths[1], ([f"{v:f}" for v in line] for line in regions.reshape(lines, -1).tolist()))

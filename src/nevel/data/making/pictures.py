@@ -1,7 +1,10 @@
 """Find the images in a folder, and write each again as a PNG file of one size."""
 
+import io
 import os
 import re
+import struct
+import zlib
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,10 +15,16 @@ from nevel.base.logger import logger
 from nevel.data.creation import Listener
 from nevel.data.errors import DataError, MissingDataError
 from nevel.data.making.framing import Frame
+from nevel.formats.atomic import atomic_write
 from nevel.media.images import FORMATS, ImageError, write_image
 
 # A dataset reads a backslash as a slash, and UTF-8 has no place for undecodable bytes.
 _UNFIT_FOR_A_CELL = re.compile(r"[\\\ud800-\udfff]")
+
+_SIGNED = b"tEXtSoftware\0nevel"
+_SIGNATURE = struct.pack(">I", len(_SIGNED) - 4) + _SIGNED + struct.pack(">I", zlib.crc32(_SIGNED))
+"""A PNG text chunk, by which a later run tells our copies from the user's own images."""
+_PNG_HEADER_BYTES = 33
 
 
 def find_images(source: Path, outdir: Path) -> list[Path]:
@@ -60,6 +69,19 @@ def protect(sources: Iterable[Path], results: Iterable[Path]) -> None:
             raise DataError(f"{path} is a source, and would be replaced. Name another destination.")
 
 
+def protect_others(copy: Path, companions: Iterable[Path] = ()) -> None:
+    """Refuse to replace an image that no earlier run wrote, or the files that go with one."""
+    if copy.is_file():
+        with open(copy, "rb") as file:
+            file.seek(_PNG_HEADER_BYTES)
+            if file.read(len(_SIGNATURE)) == _SIGNATURE:
+                return
+    for path in filter(Path.exists, (copy, *companions)):
+        raise DataError(
+            f"{path} is not from this command, and would be replaced. Name another folder."
+        )
+
+
 def convert(
     copies: Mapping[Path, Path], frame: Frame, listener: Listener | None
 ) -> dict[Path, np.ndarray]:
@@ -71,8 +93,7 @@ def convert(
         except (ImageError, OSError) as error:
             logger.warning("An image is left out: %s", error)
             return None
-        copies[source].parent.mkdir(parents=True, exist_ok=True)
-        write_image(copies[source], pixels.transpose(2, 0, 1))
+        _write_signed(copies[source], pixels)
         return window
 
     windows = {}
@@ -89,3 +110,11 @@ def convert(
     if not windows:
         raise DataError(f"None of the {len(copies)} images can be read.")
     return windows
+
+
+def _write_signed(path: Path, pixels: np.ndarray) -> None:
+    write_image(stream := io.BytesIO(), pixels.transpose(2, 0, 1))
+    png = stream.getvalue()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_write(path) as file:
+        file.writelines([png[:_PNG_HEADER_BYTES], _SIGNATURE, png[_PNG_HEADER_BYTES:]])

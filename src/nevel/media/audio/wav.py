@@ -50,7 +50,10 @@ class WavBackend:
             elif kind == b"data" and layout:
                 if layout[:2] not in DTYPES:
                     return None
-                return read_samples(file, layout, None if size == _UNKNOWN_SIZE else size)
+                # A recorder that is stopped short leaves the sizes of a file with no samples.
+                is_unfinished = size == 0 and _CHUNK.unpack_from(start)[1] + 8 <= following
+                is_unknown = is_unfinished or size == _UNKNOWN_SIZE
+                return read_samples(file, layout, None if is_unknown else size)
             file.seek(following)
         raise ValueError("it ends before its samples start")
 

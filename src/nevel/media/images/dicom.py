@@ -31,6 +31,8 @@ class DicomBackend(Backend):
                 raise ValueError(f"it has {frames} frames; save each in a file of its own")
             stored = dataset.pixel_array
             if dataset.PhotometricInterpretation == "PALETTE COLOR":
+                if wishes.palette_indices:
+                    return stored[..., None]
                 return pydicom.pixels.apply_color_lut(stored, dataset)
         except Exception as error:  # pydicom has no one type for a damaged file
             raise ValueError(str(error).rstrip(".")) from error

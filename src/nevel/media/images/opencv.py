@@ -7,6 +7,7 @@ import numpy as np
 from nevel.base.extras import import_extra
 from nevel.media.images import pillow
 from nevel.media.images.contract import Backend, Wishes
+from nevel.media.intensity import saturated
 
 _METHODS = {
     "nearest": "INTER_NEAREST",
@@ -37,7 +38,8 @@ class Cv2Backend(Backend):
         header = pillow.open_header(file)
         if header is None or header.mode not in _MODES.get(header.format or "", ()):
             return None
-        if wishes.upright or wishes.palette_indices:
+        white = pillow.ppm_white(header)
+        if wishes.upright or wishes.palette_indices or (white and white < 255):
             return None
         channels = 2 if pillow.layout(header).startswith("LA") else len(header.getbands())
         if header.mode == "P":
@@ -47,6 +49,8 @@ class Cv2Backend(Backend):
         pixels = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
         if pixels is None or np.atleast_3d(pixels).shape[2] <= max(_BGR[channels]):
             return None
+        if white and white > 255:  # OpenCV leaves 10 or 12 bits dark
+            pixels = saturated(np.rint(pixels * (65535 / white)), np.uint16)
         return np.atleast_3d(pixels)[..., _BGR[channels]]
 
     def encode(self, pixels: np.ndarray, file_format: str) -> bytes | None:

@@ -23,8 +23,8 @@ class PilBackend(Backend):
         return Image
 
     def decode(self, file: BinaryIO, wishes: Wishes) -> np.ndarray | None:
-        if (image := open_header(file)) is None or _is_deep_ppm(image):
-            return None
+        if (image := open_header(file)) is None or (ppm_white(image) or 0) > 255:
+            return None  # Pillow would round such colors to 8 bits
         if deep := _DEEP_COLOR.fullmatch(layout(image)):
             return _deep_color(file, deep[1], deep[2], wishes)
         if image.mode.startswith("I;16") or (image.mode == "I" and image.format != "TIFF"):
@@ -66,6 +66,14 @@ def layout(image: ImageFile.ImageFile) -> str:
     return str(arguments[0] if isinstance(arguments, tuple) else arguments)
 
 
+def ppm_white(image: ImageFile.ImageFile) -> int | None:
+    """The greatest value that a color PPM file allows. It is the decoder's last argument."""
+    if (image.format, image.mode) != ("PPM", "RGB"):
+        return None
+    decoder, *_, arguments = image.tile[0]
+    return 255 if decoder == "raw" or not isinstance(arguments, tuple) else int(arguments[-1])
+
+
 def _image(pixels: np.ndarray) -> Image.Image:
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
@@ -80,14 +88,6 @@ def _pixels(image: Image.Image, wishes: Wishes) -> np.ndarray:
     elif image.mode in ("CMYK", "LAB", "RGBX", "YCbCr"):
         image = image.convert("RGB")
     return np.atleast_3d(np.asarray(image))
-
-
-def _is_deep_ppm(image: ImageFile.ImageFile) -> bool:
-    """Pillow would round such colors to 8 bits. Its decoder's last argument is their maximum."""
-    if (image.format, image.mode) != ("PPM", "RGB"):
-        return False
-    arguments = image.tile[0][3]
-    return isinstance(arguments, tuple) and arguments[-1] > 255
 
 
 def _deep_color(file: BinaryIO, channels: str, order: str, wishes: Wishes) -> np.ndarray:

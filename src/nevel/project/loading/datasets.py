@@ -7,7 +7,7 @@ from pathlib import Path
 from numpy.random import RandomState
 
 from nevel.data import CreateCache, DataIterator, data_iterator_cache, data_iterator_csv_dataset
-from nevel.data.folders import is_stale
+from nevel.data.staleness import is_stale
 from nevel.project.errors import ProjectError
 
 
