@@ -19,6 +19,8 @@ COMMANDS = (
     "check",
     "forward",
     "infer",
+    "profile",
+    "latency",
     "compare_with_cpu",
     "pack",
     "sheet",

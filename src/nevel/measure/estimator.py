@@ -11,7 +11,7 @@ from nevel.base.logger import logger
 from nevel.graph import modes
 from nevel.measure.errors import MeasurementError, blaming
 from nevel.measure.machine import Machine
-from nevel.measure.replica import Replica, random_state_kept
+from nevel.measure.replica import Graph, Replica, random_state_kept, roots_of
 from nevel.measure.stopwatch import Stopwatch, convert_time_scale
 from nevel.measure.table import LatencyTable
 
@@ -95,6 +95,11 @@ class TimeEstimator(Estimator):
         given = self._given_table
         self.table = LatencyTable(Machine.here(self.context)) if given is None else given
 
+    def measure(self, graph: Graph) -> float:
+        """The time that the whole graph really takes here, to hold an estimate against."""
+        with random_state_kept(), blaming("the network"):
+            return self._seconds(Replica.of_graph(roots_of(graph), self.context)) * self.second
+
     @contextlib.contextmanager
     def _measuring(self, part: str, whole: str = "") -> Iterator[None]:
         """For a block that times `part`, which the table lacks, alone or within `whole`."""
@@ -107,7 +112,7 @@ class TimeEstimator(Estimator):
             yield
 
     @contextlib.contextmanager
-    def _tolerating(self) -> Iterator[None]:
+    def tolerating(self) -> Iterator[None]:
         """With `zero_on_error`, a failure ends the block and no more."""
         try:
             yield

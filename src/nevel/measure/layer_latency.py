@@ -17,7 +17,7 @@ class _LayerSum(TimeEstimator):
         """From the memo, from the table or, failing those, from a measurement."""
         if key not in self.memo:
             seconds = 0.0
-            with self._tolerating():
+            with self.tolerating():
                 if key not in self.table:
                     with self._measuring(place + key):
                         self.table.add(key, self._seconds(replicate()))
@@ -76,7 +76,7 @@ class LatencyEstimator(_LayerSum):
                 "Call it on a Variable, and give the result to a LatencyGraphEstimator."
             )
         place = f"the module {module!r} on {module.input_shapes}"
-        with self._tolerating():
+        with self.tolerating():
             with blaming(place):
                 roots = self._graph_of(module)
             if key := " + ".join(map(key_of, walk.forward_order(roots))):

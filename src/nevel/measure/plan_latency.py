@@ -39,7 +39,7 @@ class PlanEstimator(TimeEstimator):
         roots = roots_of(graph)
         keys = self._keys(roots)
         if missing := [key for key in keys if key not in self.table]:
-            with self._tolerating(), self._measuring(f"the step {missing[0]}", "the network"):
+            with self.tolerating(), self._measuring(f"the step {missing[0]}", "the network"):
                 spans = self._measure(Replica.of_graph(roots, self.context))
                 for span in spans:
                     self.table.add(*span)

@@ -74,10 +74,16 @@ class Binding:
 
     def feed(self, data: Mapping[str, np.ndarray]) -> None:
         """Set every input: from `data`, by its data name, or with a new draw from its generator."""
-        for name, data_name in self.inputs.items():
-            self[name].d = self._fitted(data[data_name], data_name, name)
-        for name, generate in self._generators.items():
-            self[name].d = generate(self[name].shape).astype(np.float32, copy=False)
+        for name in self.inputs:
+            self.set_input(name, data)
+        for name in self._generators:
+            self.generate(name)
+
+    def set_input(self, name: str, data: Mapping[str, np.ndarray]) -> None:
+        self[name].d = self._fitted(data[self.inputs[name]], self.inputs[name], name)
+
+    def generate(self, name: str) -> None:
+        self[name].d = self._generators[name](self[name].shape).astype(np.float32, copy=False)
 
     def _fitted(self, array: np.ndarray, data_name: str, name: str) -> np.ndarray:
         array, shape = array.astype(np.float32, copy=False), self[name].shape

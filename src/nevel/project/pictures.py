@@ -1,15 +1,12 @@
 """The learning curve and the confusion matrix, as PNG files."""
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nevel.base.extras import import_extra
-from nevel.base.logger import logger
-from nevel.formats.atomic import atomic_write
+from nevel.measure.figures import can_draw, png_figure
 from nevel.project.confusion import Confusion
 from nevel.project.history import Epoch
 
@@ -19,9 +16,9 @@ _MOST_LABELLED_CLASSES = 25
 
 def learning_curve(path: Path, history: Sequence[Epoch], best: Epoch | None) -> None:
     """The cost and the monitors above, and the learning rates below."""
-    if not _can_draw(path):
+    if not can_draw(path):
         return
-    with _figure(path, (8, 5.5)) as figure:
+    with png_figure(path, (8, 5.5)) as figure:
         top, bottom = figure.subplots(2, sharex=True, height_ratios=(3.5, 1))
         _plot(top, history, [{"cost": epoch.cost, **epoch.scores} for epoch in history])
         _plot(bottom, history, [epoch.rates for epoch in history])
@@ -44,12 +41,12 @@ def learning_curve(path: Path, history: Sequence[Epoch], best: Epoch | None) -> 
 
 def confusion_matrix(path: Path, confusion: Confusion) -> None:
     """The colour of a cell is its share of its row."""
-    if not _can_draw(path):
+    if not can_draw(path):
         return
     counts, names = confusion.counts(), confusion.class_names
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     side = min(3.5 + 0.3 * len(names), 10)
-    with _figure(path, (side + 1, side)) as figure:
+    with png_figure(path, (side + 1, side)) as figure:
         axes = figure.subplots()
         image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         figure.colorbar(image, shrink=0.7, label="share of the label's rows")
@@ -71,24 +68,3 @@ def _plot(axes: Any, history: Sequence[Epoch], values: Sequence[dict[str, float]
         axes.plot(*zip(*points, strict=True), marker=marker, label=name)
     axes.grid(color="0.92")
     axes.spines[["top", "right"]].set_visible(False)
-
-
-def _can_draw(path: Path) -> bool:
-    try:
-        import_extra("matplotlib.figure", "plot")
-    except ModuleNotFoundError as error:
-        logger.warning("%s is not drawn: %s", path, error)
-        return False
-    return True
-
-
-@contextlib.contextmanager
-def _figure(path: Path, inches: tuple[float, float]) -> Iterator[Any]:
-    import matplotlib
-    from matplotlib.figure import Figure
-
-    with matplotlib.rc_context({"text.parse_math": False}):  # a $ in a name stays a $
-        figure = Figure(inches, dpi=110, layout="constrained")
-        yield figure
-        with atomic_write(path) as file:
-            figure.savefig(file, format="png")
