@@ -465,3 +465,18 @@ def test_copies_of_leaves_and_solvers_are_independent():
     assert pickle.loads(pickled).d.tolist() == [0, 1]
     with pytest.raises(TypeError, match="leaf"):
         copy.deepcopy(y)
+
+
+def test_a_subclass_of_variable_may_set_itself_up_in_new():
+    class Ones(nn.Variable):
+        def __new__(cls, size, label):
+            made = super().__new__(cls, (size,), True)
+            made.d = 1
+            return made
+
+        def __init__(self, size, label):
+            super().__init__()
+            self.label = label
+
+    ones = Ones(3, "w")
+    assert (ones.d.tolist(), ones.need_grad, ones.label) == ([1, 1, 1], True, "w")

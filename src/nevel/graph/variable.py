@@ -6,7 +6,7 @@ import math
 import sys
 import weakref
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, SupportsIndex
+from typing import TYPE_CHECKING, Any, Self, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -73,15 +73,22 @@ class Variable(Operators):
     EXCEPTIONS_AT_DEALLOC: tuple[BaseException, ...] = ()
     """Always empty: freeing a variable runs no code that could fail."""
 
+    def __new__(
+        cls, shape: Iterable[SupportsIndex] = (), need_grad: bool | None = None, info: Any = None
+    ) -> Self:
+        """As in nnabla, a subclass gets a finished variable from here, before any `__init__`."""
+        variable = cls.over(Buffers(NdArray(as_shape(shape))))
+        variable._need_grad = None if need_grad is None else bool(need_grad)
+        variable.info = info
+        return variable
+
     def __init__(
         self, shape: Iterable[SupportsIndex] = (), need_grad: bool | None = None, info: Any = None
     ) -> None:
-        self._start(Buffers(NdArray(as_shape(shape))), None)
-        self._need_grad = None if need_grad is None else bool(need_grad)
-        self.info = info
+        """Nothing is left to do, whatever a subclass passes on."""
 
     @classmethod
-    def over(cls, buffers: Buffers, parent: Function | None = None) -> Variable:
+    def over(cls, buffers: Buffers, parent: Function | None = None) -> Self:
         """A variable around arrays that exist already."""
         variable = object.__new__(cls)
         variable._start(buffers, parent)
