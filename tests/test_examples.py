@@ -1,4 +1,5 @@
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -24,3 +25,12 @@ def test_an_example_trains_as_it_does_on_nnabla(oracle, name):
     expected = losses(oracle(program))
     assert len(expected) == 7 and np.ptp(expected, axis=0).min() > 0.05
     np.testing.assert_allclose(losses(ours.stdout), expected, rtol=1e-4, atol=1e-4)
+
+
+def test_the_search_keeps_to_its_budget(use_tier, capsys):
+    use_tier("interpret")
+    search = runpy.run_path(str(EXAMPLES / "latency_search.py"))["main"]
+    with pytest.raises(SystemExit, match="larger budget"):
+        search(budget=0, candidates=1)
+    search(budget=1e6, candidates=1, steps=1)
+    assert "1 fit in" in (printed := capsys.readouterr().out) and "best: ((" in printed

@@ -119,7 +119,7 @@ class TimeEstimator(Estimator):
         except MeasurementError as error:
             if not self.zero_on_error:
                 raise
-            logger.warning("%s It counts as 0.", error)
+            logger.warning("%s. It counts as 0.", str(error).rstrip("."))
 
     def _seconds(self, replica: Replica) -> float:
         replica.compile()

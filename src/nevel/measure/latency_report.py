@@ -70,7 +70,7 @@ class LatencyReport:
         parts = {"In all": self.totals, "The costliest layers, each alone": self.costliest(count)}
         heights = [len(spans) + 1 for spans in parts.values()]
         with png_figure(path, (9, 1.5 + 0.26 * sum(heights))) as figure:
-            figure.suptitle(self.title, fontsize="medium", wrap=True)
+            figure.suptitle(self.title, fontsize="medium")
             panels = figure.subplots(2, height_ratios=heights)
             for axes, (heading, spans) in zip(panels, parts.items(), strict=True):
                 bars = axes.barh(range(len(spans)), [each.seconds * 1e3 for each in spans])

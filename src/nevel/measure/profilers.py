@@ -145,11 +145,9 @@ class GraphProfiler:
         for node in walk.forward_order([self.graph]):
             with self._measuring(key_of(node)):
                 replica = Replica.of_function(node)
-                alone = replica.outputs[0].parent
-                assert alone is not None
+                alone = replica.last
                 for variable in alone.inputs:
                     variable.need_grad &= node in reached
-                alone.forward(alone.inputs, alone.outputs)
                 named = {replica[v]: self.name2val[v] for v in node._inputs if v in self.name2val}
                 self.name2val |= named
                 try:

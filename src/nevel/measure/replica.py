@@ -3,11 +3,13 @@
 import contextlib
 import copy
 from collections.abc import Callable, Iterator, Sequence
+from typing import Self
 
 import numpy as np
 
 from nevel.array import Context, NdArray, Storage
 from nevel.base import random
+from nevel.base.errors import GraphError
 from nevel.graph import Function, Variable, forward_all, plan_at_once, walk
 from nevel.graph.variable import Buffers
 from nevel.ops.call import Call
@@ -68,12 +70,33 @@ class Replica:
         self.outputs = [self[root] for root in roots]
 
     @classmethod
-    def of_graph(cls, roots: Sequence[Variable], context: Context | None = None) -> "Replica":
+    def of_graph(cls, roots: Sequence[Variable], context: Context | None = None) -> Self:
         return cls(walk.forward_order(roots), roots, context)
 
     @classmethod
-    def of_function(cls, node: Function, context: Context | None = None) -> "Replica":
-        return cls([node], node.outputs, context)
+    def of_function(cls, node: Function, context: Context | None = None) -> Self:
+        """One function alone, which has run once.
+
+        Most take any values. For the others, the graph before them is run to get their real inputs.
+        """
+        try:
+            return cls._tried(node, context)
+        except GraphError:
+            whole = cls.of_graph(node.outputs, context)
+            forward_all(whole.outputs)
+            return cls._tried(whole.last, context)
+
+    @classmethod
+    def _tried(cls, node: Function, context: Context | None) -> Self:
+        replica = cls([node], node.outputs, context)
+        replica.last.forward(replica.last.inputs, replica.outputs)
+        return replica
+
+    @property
+    def last(self) -> Function:
+        """The function that computes the first output."""
+        assert self.outputs[0].parent is not None
+        return self.outputs[0].parent
 
     def __getitem__(self, original: Variable) -> Variable:
         """What stands for `original` here."""
