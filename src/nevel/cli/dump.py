@@ -20,7 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from nevel.formats import loops, messages
+    from nevel.convert.expanding import expanded
+    from nevel.formats import messages
     from nevel.formats.model import read_model
     from nevel.measure import outline
     from nevel.project.errors import within
@@ -30,7 +31,7 @@ def run(arguments: argparse.Namespace) -> None:
         if arguments.nnp_import_executor_index is not None:
             outline.keep_executor(model.proto, arguments.nnp_import_executor_index)
         if not arguments.nnp_no_expand_network:
-            model.proto = loops.unroll_all(model.proto, brackets=False)
+            model.proto = expanded(model.proto)
         facts = outline.facts_of(model)
         if arguments.json:
             print(json.dumps(facts, indent=2))

@@ -1,0 +1,50 @@
+"""The flags that `convert` and `nnb_template` share."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from nevel.base.errors import NevelError
+from nevel.base.logger import logger
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", type=Path, nargs="+", metavar="FILE", help="inputs to merge, and then the output")
+    add("-I", "--import-format", metavar="NAME", help="NNP or ONNX, if the extension does not say")
+    add("-E", "--nnp-import-executor-index", type=int, metavar="N", help="only this executor")
+    add(
+        "--nnp-no-expand-network", action="store_true", help="leave loops rolled up, where possible"
+    )
+    add("--nnp-exclude-preprocess", action="store_true", help="has no effect, as in nnabla")
+    add("-b", "--batch-size", type=int, metavar="N", help="the batch size; -1 keeps the model's")
+    add("--api", type=int, default=-1, metavar="LEVEL", help="NNB: the API level (the highest)")
+    add(
+        "-T",
+        "--default-variable-type",
+        nargs=1,
+        default=["FLOAT32"],
+        metavar="TYPE",
+        help="NNB: the number type of variables, such as FIXED16_8 (FLOAT32)",
+    )
+
+
+def inputs_and_output(arguments: argparse.Namespace) -> tuple[list[Path], Path]:
+    *inputs, output = map(Path, arguments.files)
+    if not inputs:
+        raise NevelError("Name at least two files: an input, and then the output.")
+    return inputs, output
+
+
+def options_in(arguments: argparse.Namespace) -> dict[str, Any]:
+    if arguments.nnp_exclude_preprocess:
+        logger.warning("--nnp-exclude-preprocess has no effect.")
+    (default_type,) = arguments.default_variable_type
+    return {
+        "import_format": arguments.import_format,
+        "executor": arguments.nnp_import_executor_index,
+        "expand": not arguments.nnp_no_expand_network,
+        "batch_size": arguments.batch_size,
+        "api": None if arguments.api == -1 else arguments.api,
+        "default_type": None if default_type == "FLOAT32" else default_type,
+    }

@@ -1,0 +1,80 @@
+"""Convert a model: to or from ONNX, for a microcontroller, or for an older nnabla."""
+
+import argparse
+from pathlib import Path
+
+from nevel.base.errors import NevelError
+from nevel.cli import conversion_flags
+
+_PARAMETER_FLAGS = {
+    "nnp_exclude_parameter": "none",
+    "nnp_parameter_nntxt": "included",
+    "nnp_parameter_h5": "h5",
+}
+_TENSORFLOW_VALUES = ("--inputs", "--outputs", "--dataset")
+_TENSORFLOW_SWITCHES = ("--enable-optimize-pb", "--channel-last", "--quantization")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    conversion_flags.add_arguments(parser)
+    add = parser.add_argument
+    add(
+        "-O", "--export-format", metavar="NAME", help="CSRC, or NNB or ONNX under another extension"
+    )
+    add("-f", "--force", action="store_true", help="not needed: the output is always replaced")
+    add("-S", "--split", metavar="RANGES", help="a file for each range of functions, as in 0-2,3-")
+    add("-c", "--config", type=Path, help="a list of functions: a file for each run of them")
+    add("-d", "--define_version", metavar="VERSION", help="opset_N for ONNX; nnb_2 or nnb_3")
+    add("-s", "--settings", nargs=1, metavar="YAML", help="NNB: a file from nnb_template")
+    add("--nnp-version", metavar="RELEASE", help="NNP: for this release of nnabla, such as 1.12.0")
+    add("--nnp-parameter-h5", action="store_true", help="NNP: store parameters as HDF5")
+    add("--nnp-parameter-nntxt", action="store_true", help="NNP: store them in the network's text")
+    add("--nnp-exclude-parameter", action="store_true", help="NNP: leave them out")
+    add("--ir_version", type=int, default=-1, metavar="N", help="ONNX: the file format's version")
+    add("--dynamic-batch", action="store_true", help="ONNX: leave the batch size open")
+    add(
+        "--size",
+        type=_named_size,
+        action="append",
+        metavar="NAME=N",
+        help="a size that an ONNX input leaves open",
+    )
+    for flag in _TENSORFLOW_VALUES:
+        add(flag, help=argparse.SUPPRESS)
+    for flag in _TENSORFLOW_SWITCHES:
+        add(flag, action="store_true", help=argparse.SUPPRESS)
+
+
+def _named_size(text: str) -> tuple[str, int]:
+    name, _, size = text.rpartition("=")
+    if not name or not size.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not like sequence_length=128")
+    return name, int(size)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    import yaml
+
+    from nevel.convert import formats, job, splitting
+    from nevel.convert.options import Options
+
+    for flag in (*_TENSORFLOW_VALUES, *_TENSORFLOW_SWITCHES):
+        if getattr(arguments, flag[2:].replace("-", "_")):
+            raise NevelError(f"{flag}: {formats.THROUGH_ONNX}")
+    forms = [form for flag, form in _PARAMETER_FLAGS.items() if getattr(arguments, flag)]
+    options = Options(
+        **conversion_flags.options_in(arguments),
+        export_format=arguments.export_format,
+        split=arguments.split,
+        config=arguments.config and Path(arguments.config),
+        sizes=arguments.size and dict(arguments.size),
+        parameters=forms[0] if forms else None,
+        release=arguments.nnp_version,
+        version=arguments.define_version,
+        settings=arguments.settings and Path(*arguments.settings),
+        ir_version=None if arguments.ir_version == -1 else arguments.ir_version,
+        dynamic_batch=arguments.dynamic_batch or None,
+    )
+    if pieces := job.convert(*conversion_flags.inputs_and_output(arguments), options):
+        ends = {str(path): splitting.ends_of(piece) for path, piece in pieces.items()}
+        print(yaml.safe_dump(ends, sort_keys=False), end="")

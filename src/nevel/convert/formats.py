@@ -1,0 +1,123 @@
+"""The formats that `convert` reads and writes, by their extensions."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from nevel.convert import inference, releases
+from nevel.convert.errors import ConversionError
+from nevel.convert.nnp import write_nnp
+from nevel.convert.options import Options
+from nevel.convert.runtime.nnb import write_nnb
+from nevel.convert.runtime.settings import Settings
+from nevel.convert.runtime.source import write_source
+from nevel.formats.errors import UnknownFormatError
+from nevel.formats.model import FORMATS, Model, read_model, write_model
+
+
+class Reader(NamedTuple):
+    name: str
+    read: Callable[[Sequence[Path], Options], Model]
+    options: tuple[str, ...] = ()
+
+
+class Writer(NamedTuple):
+    name: str
+    write: Callable[[Model, Path, Options], None]
+    options: tuple[str, ...] = ()
+    deploys: bool = False
+    """Whether it writes the first executor alone, at a batch size of 1 unless told otherwise."""
+
+
+def _read_onnx(paths: Sequence[Path], options: Options) -> Model:
+    from nevel.convert import onnx
+
+    if len(paths) > 1:
+        raise ConversionError(f"{paths[1]}: two ONNX files cannot be merged.")
+    size = None if options.batch_size == -1 else options.batch_size
+    return onnx.import_onnx(paths[0], batch_size=size, sizes=options.sizes)
+
+
+def _write_nnp(model: Model, path: Path, options: Options) -> None:
+    if options.release is not None:
+        model = releases.for_release(model, options.release)
+    write_nnp(model, path, options.parameters or "protobuf")
+
+
+def _write_plain(model: Model, path: Path, options: Options) -> None:
+    if options.release is not None:
+        model = releases.for_release(model, options.release)
+    if options.parameters not in (None, "none"):
+        raise ConversionError(f"{path}: only an .nnp file has a choice of place for parameters.")
+    write_model(path, Model(model.proto) if options.parameters else model)
+
+
+def _write_weights(model: Model, path: Path, options: Options) -> None:
+    write_model(path, Model(parameters=model.parameters))
+
+
+def _write_nnb(model: Model, path: Path, options: Options) -> None:
+    settings = Settings.read(options.settings, options.default_type)
+    write_nnb(model, path, settings, options.api, options.version_number("nnb", 2))
+
+
+def _write_onnx(model: Model, path: Path, options: Options) -> None:
+    from nevel.convert import onnx
+
+    onnx.export_onnx(
+        inference.alone(model),
+        path,
+        opset=options.version_number("opset", onnx.DEFAULT_OPSET),
+        dynamic_batch=bool(options.dynamic_batch),
+        ir_version=options.ir_version,
+    )
+
+
+READERS: dict[str, Reader] = {
+    **dict.fromkeys(FORMATS, Reader("NNP", lambda paths, _: read_model(paths))),
+    ".onnx": Reader("ONNX", _read_onnx, ("sizes",)),
+}
+WRITERS: dict[str, Writer] = {
+    ".nnp": Writer("NNP", _write_nnp, ("parameters", "release")),
+    **dict.fromkeys(
+        (".nntxt", ".prototxt", ".protobuf"), Writer("NNP", _write_plain, ("parameters", "release"))
+    ),
+    ".h5": Writer("NNP", _write_weights),
+    ".nnb": Writer("NNB", _write_nnb, ("version", "api", "default_type", "settings"), True),
+    ".onnx": Writer("ONNX", _write_onnx, ("version", "ir_version", "dynamic_batch"), True),
+    "/": Writer("CSRC", lambda model, path, _: write_source(model, path), (), True),
+}
+"""A folder has no extension, so C source is chosen by the name of its format alone."""
+
+_TENSORFLOW = {
+    *(".pb", ".tflite", ".ckpt", ".meta"),
+    *("TF_PB", "TFLITE", "TF_CKPT_V1", "TF_CKPT_V2", "SAVED_MODEL"),
+}
+THROUGH_ONNX = (
+    "TensorFlow and TFLite are not supported. Go through ONNX: tf2onnx makes an .onnx file of "
+    "such a model, and onnx2tf does the reverse."
+)
+
+Format = TypeVar("Format", Reader, Writer)
+
+
+def format_for(path: Path, table: Mapping[str, Format], name: str | None) -> Format:
+    """The format of a file's extension, or else the one called `name`.
+
+    "NNP" is nnabla's default for `name`, so it says nothing.
+    """
+    suffix, name = path.suffix.lower(), (name or "NNP").upper()
+    if {suffix, name} & _TENSORFLOW or (path / "saved_model.pb").exists():
+        raise UnknownFormatError(f"{path}: {THROUGH_ONNX}")
+    named = {each.name: each for each in table.values()}
+    if name not in named:
+        raise UnknownFormatError(f"The format is {name!r}, but must be one of {', '.join(named)}.")
+    if suffix in table and name not in ("NNP", table[suffix].name):
+        raise UnknownFormatError(f"{path}: the extension is not that of the format {name}.")
+    if suffix not in table and name == "NNP":
+        known = ", ".join(each for each in table if each.startswith("."))
+        advice = " For a folder of C source, add -O CSRC." if "CSRC" in named else ""
+        raise UnknownFormatError(
+            f"{path}: cannot use the extension {suffix!r} here. It must be one of {known}.{advice}"
+        )
+    return table.get(suffix) or named[name]

@@ -1,0 +1,145 @@
+"""The part of a model that answers: one executor, its network and that network's parameters."""
+
+import copy
+from collections.abc import Iterable, Mapping
+
+from numpy.random import RandomState
+
+from nevel.base.logger import logger
+from nevel.convert.errors import ConversionError
+from nevel.formats import loops, schema, wiring
+from nevel.formats.errors import listing
+from nevel.formats.messages import Message
+from nevel.formats.model import Model
+from nevel.formats.parameters import SavedParameter
+from nevel.graph import Variable
+from nevel.nnp import rebatch
+from nevel.nnp.initial import initial_values
+from nevel.nnp.network import Network, Overrides, build_network
+
+
+def executors_of(model: Model) -> list[Message]:
+    """The model's executors. If it has none, one that runs its only network from end to end."""
+    if model.proto.executor:
+        return list(model.proto.executor)
+    if len(model.proto.network) != 1:
+        names = [each.name for each in model.proto.network]
+        raise ConversionError(
+            f"The model has no executor to choose a network. It has these: {listing(names)}."
+        )
+    network = loops.unroll(model.proto.network[0], brackets=False)
+    read = {name for function in network.function for name in function.input}
+    written = {name for function in network.function for name in function.output}
+    executor = schema.Executor(name="runtime", network_name=network.name)
+    for each in network.variable:
+        if each.type == "Parameter":
+            executor.parameter_variable.add(variable_name=each.name)
+        elif each.name in written and each.name not in read:
+            executor.output_variable.add(variable_name=each.name, data_name=each.name)
+        elif each.name in read and each.name not in written and not each.initializer.type:
+            executor.data_variable.add(variable_name=each.name, data_name=each.name)
+    return [executor]
+
+
+def network_of(model: Model, executor: Message) -> Message:
+    for network in model.proto.network:
+        if network.name == executor.network_name:
+            return network
+    raise ConversionError(
+        f"The executor {executor.name!r} runs the network {executor.network_name!r}, "
+        "which the model lacks."
+    )
+
+
+def names_of(entries: Iterable[Message]) -> list[str]:
+    """The variables in one of an executor's lists."""
+    return [each.variable_name for each in entries]
+
+
+def parameters_of(network: Message) -> list[Message]:
+    """The declarations of the parameters that a network reads, in every turn of its loops."""
+    network = loops.unroll(network)
+    read = {name for function in network.function for name in function.input}
+    return [each for each in network.variable if each.type == "Parameter" and each.name in read]
+
+
+def alone(model: Model, index: int = 0) -> Model:
+    """A copy with nothing but the executor of this number and what it needs. Arrays are shared."""
+    executors = executors_of(model)
+    if not 0 <= index < len(executors):
+        raise ConversionError(
+            f"The model has {len(executors)} executor(s), so none is number {index}."
+        )
+    network = network_of(model, executors[index])
+    used = {each.name for each in parameters_of(network)}
+    proto = schema.NNablaProtoBuf(network=[network], executor=[executors[index]])
+    return Model(proto, {name: each for name, each in model.parameters.items() if name in used})
+
+
+def runnable(model: Model, index: int = 0) -> Model:
+    """The same, with its loops written out, and with every variable and value that it names."""
+    model = alone(model, index)
+    model.proto = loops.unroll_all(model.proto, brackets=False)
+    (network,), (executor,) = model.proto.network, model.proto.executor
+    declared = {each.name for each in network.variable}
+    listed = (*executor.data_variable, *executor.generator_variable, *executor.output_variable)
+    if unknown := [name for name in names_of(listed) if name not in declared]:
+        raise ConversionError(
+            f"The executor {executor.name!r} names {listing(unknown)}, which its network lacks."
+        )
+    if not executor.output_variable:
+        raise ConversionError(f"The executor {executor.name!r} has no output.")
+    if lost := [each.name for each in parameters_of(network) if each.name not in model.parameters]:
+        raise ConversionError(
+            f"There are no values for {listing(lost)}. Add the file that holds them to the inputs."
+        )
+    return model
+
+
+def initialize(model: Model) -> None:
+    """Give a model that holds no values at all those that its executors' initializers draw."""
+    if model.parameters:
+        return
+    rng = RandomState(0)
+    for executor in model.proto.executor:
+        network = network_of(model, executor)
+        for each in parameters_of(network):
+            if each.name not in model.parameters:
+                shape = wiring.resolve_shape(each.shape.dim, network.batch_size or 1)
+                values = initial_values(each.initializer, shape, rng)
+                model.parameters[each.name] = SavedParameter(values, need_grad=True)
+    if model.parameters:
+        logger.warning("The model holds no parameters, so they get their initial values.")
+
+
+def has_batch(network: Message) -> bool:
+    return any(-1 in each.shape.dim for each in network.variable)
+
+
+def set_batch_size(network: Message, size: int) -> None:
+    """Change a network's batch size, even if it was saved with fixed shapes."""
+    if size < 1:
+        raise ConversionError(f"The batch size is {size}, but must be 1 or more.")
+    if not has_batch(network) and size != (network.batch_size or 1):
+        freed = network if loops.has_loops(network) else rebatch.freed(network)
+        if not has_batch(freed):
+            raise ConversionError(
+                f"The batch size cannot be {size}: the network {network.name!r} has fixed shapes."
+            )
+        network.CopyFrom(freed)
+    network.batch_size = size
+
+
+def graph_of(network: Message, values: Mapping[str, SavedParameter] | None = None) -> Network:
+    """A graph that leaves the parameter scope alone. Without `values` it is good for shapes."""
+    if not network.batch_size:
+        network = copy.deepcopy(network)
+        network.batch_size = 1
+    leaves = {
+        each.name: Variable(wiring.resolve_shape(each.shape.dim, network.batch_size))
+        for each in parameters_of(network)
+    }
+    if values is not None:
+        for name, variable in leaves.items():
+            variable.d = values[name].array
+    return build_network(network, overrides=Overrides(leaves))

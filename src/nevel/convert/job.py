@@ -1,0 +1,116 @@
+"""A whole conversion: read and merge, choose and reshape, perhaps split, and write."""
+
+import itertools
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from nevel.convert import folding, function_sets, inference, splitting
+from nevel.convert.errors import ConversionError
+from nevel.convert.expanding import expanded
+from nevel.convert.formats import READERS, WRITERS, Writer, format_for
+from nevel.convert.options import Options
+from nevel.convert.runtime.nnb import write_template
+from nevel.convert.runtime.settings import Settings
+from nevel.formats import wiring
+from nevel.formats.model import Model
+
+
+def load(paths: Sequence[Path], options: Options) -> Model:
+    """The files merged in order, without what a training run stored beside the model."""
+    readers = [format_for(path, READERS, options.import_format) for path in paths]
+    model = Model()
+    for reader, run in itertools.groupby(zip(readers, paths, strict=True), lambda pair: pair[0]):
+        part = reader.read([path for _, path in run], options)
+        model.proto.MergeFrom(part.proto)
+        model.parameters |= part.parameters
+    if len(set(readers)) > 1:  # no one reader has seen both the networks and their values
+        for network in model.proto.network:
+            wiring.check_network(network, model.parameters, f"The network {network.name!r}")
+    if options.executor is not None:
+        model = inference.alone(model, options.executor)
+    if options.expand:
+        model.proto = expanded(model.proto)
+    return model
+
+
+def convert(paths: Sequence[Path], output: Path, options: Options) -> dict[Path, Model]:
+    """Write `output`. If the network is split, write its pieces instead, and return them."""
+    writer = format_for(output, WRITERS, options.export_format)
+    model = _ready(paths, options, writer)
+    output.parent.mkdir(parents=True, exist_ok=True)
+    if options.split is not None or options.config is not None:
+        whole = inference.runnable(model)
+        if spans := _spans(whole, options):
+            stem, suffix = (
+                (output.name, "") if writer.name == "CSRC" else (output.stem, output.suffix)
+            )
+            pieces = {
+                output.with_name(f"{stem}_{span[0]}_{span[-1]}{suffix}"): splitting.cut(whole, span)
+                for span in spans
+            }
+            _write_all(pieces, output.parent, writer, options)
+            return pieces
+    writer.write(model, output, options)
+    return {}
+
+
+def template(paths: Sequence[Path], output: Path, options: Options) -> None:
+    """Write the settings that an .nnb file of the model would have, for a user to edit."""
+    if output.suffix.lower() in READERS.keys() | WRITERS.keys():
+        raise ConversionError(f"{output}: that names a model. The last file is the YAML to write.")
+    model = _ready(paths, options, WRITERS[".nnb"])
+    output.parent.mkdir(parents=True, exist_ok=True)
+    write_template(model, output, Settings.read(None, options.default_type), options.api)
+
+
+def optimize(path: Path, output: Path) -> None:
+    options = Options()
+    writer = format_for(output, WRITERS, None)
+    model = folding.fold(_ready([path], options, writer))
+    output.parent.mkdir(parents=True, exist_ok=True)
+    writer.write(model, output, options)
+
+
+def _ready(paths: Sequence[Path], options: Options, writer: Writer) -> Model:
+    readers = [format_for(path, READERS, options.import_format) for path in paths]
+    used = [*writer.options, *(name for each in readers for name in each.options)]
+    options.check_use(used, f"converting {readers[0].name} to {writer.name}")
+    size = options.batch_size
+    if options.dynamic_batch and size not in (None, -1):
+        raise ConversionError("Give either --batch-size or --dynamic-batch.")
+    model = load(paths, options)
+    if writer.deploys:
+        model = inference.alone(model)
+    if options.parameters != "none":
+        inference.initialize(model)
+    if size is None and writer.deploys and inference.has_batch(model.proto.network[0]):
+        size = 1
+    if size is not None and size != -1:
+        for executor in inference.executors_of(model):
+            inference.set_batch_size(inference.network_of(model, executor), size)
+    return model
+
+
+def _spans(model: Model, options: Options) -> list[range]:
+    """Where to cut, or nothing if the target takes the whole network."""
+    (network,) = model.proto.network
+    if options.config is None:
+        return splitting.parse_spans(options.split or "", network)
+    if options.split is not None:
+        raise ConversionError("Give either --split or --config.")
+    spans = splitting.spans_within(function_sets.allowed_by(options.config), network)
+    return [] if len(spans[0]) == len(network.function) else spans
+
+
+def _write_all(pieces: dict[Path, Model], folder: Path, writer: Writer, options: Options) -> None:
+    """No piece appears unless all could be written."""
+    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
+        for path, piece in pieces.items():
+            writer.write(piece, Path(scratch, path.name), options)
+        for draft in sorted(Path(scratch).rglob("*")):
+            target = folder / draft.relative_to(scratch)
+            if draft.is_dir():
+                target.mkdir(exist_ok=True)
+            else:
+                draft.replace(target)

@@ -1,0 +1,59 @@
+"""What Sony's runtime computes. A file can name many more functions and arguments."""
+
+from nevel.base.logger import logger
+from nevel.convert.errors import Refusals
+from nevel.convert.runtime import recurrent
+from nevel.convert.runtime.program import Program, Step
+from nevel.convert.runtime.weights import BINARY
+
+_IMPLEMENTED = """
+    Abs Add2 AddScalar Affine AveragePooling BatchMatmul BatchNormalization BinaryConnectAffine
+    BinaryConnectConvolution BinarySigmoid BinaryTanh BinaryWeightAffine BinaryWeightConvolution
+    CELU CReLU Concatenate Convolution Deconvolution DepthwiseConvolution Div2 Dropout ELU Exp Flip
+    Identity LeakyReLU Log MatrixDiag MatrixDiagPart MaxPooling Maximum2 MaximumScalar
+    MeanSubtraction Minimum2 MinimumScalar Mul2 MulScalar PReLU Pad Pow2 PowScalar RDivScalar
+    RPowScalar RSubScalar ReLU Reshape Round SELU Shift Sigmoid Sign Slice Softmax Split Stack Sub2
+    Sum SumPooling Swish Tanh Transpose Unpooling
+"""
+FUNCTIONS = frozenset([*_IMPLEMENTED.split(), *recurrent.KINDS])
+
+
+def shortcomings(program: Program, clears_outputs: bool) -> Refusals:
+    """The steps that the runtime would not run, or would get wrong.
+
+    `clears_outputs` says whether each step finds zeros where it will write.
+    """
+    refusals = Refusals()
+    for step in program.steps:
+        if reason := _shortcoming(step):
+            refusals.add(step.kind, reason, step.name)
+        elif step.kind == "BatchMatmul" and not clears_outputs:
+            refusals.add(step.kind, "it adds to what its buffer held before", step.name)
+        elif step.kind == "Dropout":
+            logger.warning("Sony's runtime drops nothing at %r: it multiplies by 1 - p.", step.name)
+    return refusals
+
+
+def _shortcoming(step: Step) -> str | None:
+    if step.kind not in FUNCTIONS:
+        return "it has no such function"
+    arguments, shapes = step.arguments, [each.shape for each in step.inputs]
+    for flag in "channel_last", "no_scale", "no_bias", "update_running_mean":
+        if arguments.get(flag):
+            return f"it lacks {flag}"
+    if step.kind.endswith("2") and not shapes[0]:
+        return "it needs inputs with at least one axis"
+    if step.kind in BINARY and any(each.data is None for each in step.inputs[1:3]):
+        return "it needs the weights as parameters"
+    match step.kind:
+        case "BatchMatmul" if shapes[0][:-2] != shapes[1][:-2]:
+            return "it cannot broadcast the factors"
+        case "Pad" if arguments["mode"] == "repeat":
+            return "it lacks the mode 'repeat'"
+        case "Shift" if arguments["border_mode"] == "reflect":
+            pairs = zip(arguments["shifts"][::-1], shapes[0][::-1], strict=False)
+            if any(by > 2 * size > 2 for by, size in pairs):
+                return "it cannot reflect more than twice"
+        case "Slice" if any(each < 0 for each in arguments["step"]):
+            return "it cannot step backward"
+    return None
