@@ -4,7 +4,6 @@ import atexit
 import cProfile
 import functools
 import pstats
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -32,7 +31,8 @@ class FunctionProfile:
         self.print_freq = print_freq
         self.sort_keys = ("cumulative", "time", "calls") if sort_keys is None else sort_keys
         self.print_restrictions = (40,) if print_restrictions is None else print_restrictions
-        self.reset_stats()
+        self.stats: pstats.Stats | None = None
+        self.ncalls = 0
         atexit.register(self.print_stats)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -52,16 +52,16 @@ class FunctionProfile:
         return result
 
     def reset_stats(self) -> None:
-        self.stats: pstats.Stats | None = None
-        self.ncalls = 0
+        self.stats, self.ncalls = None, 0
 
     def print_stats(self, reset: bool = True) -> None:
         """Print the calls since the last reset, if there were any."""
         if self.stats is None:
             return
         print(f"Profile of {self.ncalls} call(s) of {getattr(self.fn, '__qualname__', self.fn)}")
-        self.stats.stream = sys.stdout  # type: ignore[attr-defined]
-        self.stats.sort_stats(*self.sort_keys).print_stats(*self.print_restrictions)
+        pstats.Stats().add(self.stats).sort_stats(*self.sort_keys).print_stats(
+            *self.print_restrictions
+        )
         if reset:
             self.reset_stats()
 
