@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -59,11 +61,18 @@ def test_a_list_keeps_its_order_keys_and_label_arrays(root, encoding):
     assert (second.id, second.labels, second.image) == (4, (1, 0.5), FILES["cat/more/ü 2.png"])
 
 
+def test_a_list_may_have_whole_floats_for_keys_and_decomposed_accents(root):
+    (root / "a.lst").write_text("10.0\t1\tcat/more/u\u0308 2.png", "utf-8")
+    (record,) = pack("images/a.lst")
+    assert (record.id, record.image) == (10, FILES["cat/more/ü 2.png"])
+
+
 @pytest.mark.parametrize(
     "lines, message",
     [
         ("", "a.lst lists no images"),
         ("1\tcat/1.JPG", "a.lst, line 1: expected"),
+        ("1\t1e99\tcat/1.JPG", "a.lst, line 1: expected"),
         ("1\tnan\tcat/1.JPG", "a.lst, line 1: expected"),
         ("1\t0\tcat/1.JPG\n1\t0\tdog/4.bmp", "line 2: line 1 has the key 1 too"),
         ("1\t0\tcat/1.JPG\n2\t0\tcat/2.JPG", "line 2: there is no file images/cat/2.JPG"),
@@ -88,6 +97,8 @@ def test_a_bad_list_leaves_the_older_files_as_they_were(root, capsys, lines, mes
         ("pack images a.idx", "must end in .rec"),
         ("pack images a.rec --quality 101", "--quality is 101"),
         ("pack images a.rec --root images", "--root goes with a .lst file"),
+        ("pack images images/out/a.rec", "would lie in a class folder"),
+        ("pack pipes a.rec", "a.jpg: it is not a regular file"),
         ("pack loop a.rec", "is a link to a folder that contains it"),
         ("sheet -o a.png --data-backend synthetic --validation", "needs --data-val"),
     ],
@@ -95,14 +106,17 @@ def test_a_bad_list_leaves_the_older_files_as_they_were(root, capsys, lines, mes
 def test_mistakes_on_the_command_line(root, capsys, command, message):
     (loop := root.parent / "loop" / "class").mkdir(parents=True)
     (loop / "again").symlink_to(loop)
+    (pipes := root.parent / "pipes" / "class").mkdir(parents=True)
+    os.mkfifo(pipes / "a.jpg")
     assert main(command.split()) == 255
     assert message in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("validation", [False, True])
 def test_a_sheet_shows_the_loader_s_samples(rec, tmp_path, validation):
-    command = f"sheet -b 4 --data-train {rec} --data-val {rec} --image-shape 3,12,16 -o "
-    command += f"{tmp_path}/a.png --data-val-resize 16" + " --validation" * validation
+    source = "--validation --data-val" if validation else "--data-train"
+    command = f"sheet -b 4 {source} {rec} --image-shape 3,12,16 --data-val-resize 16"
+    command += f" -o {tmp_path}/a.png"
     assert main(command.split()) == 0
     sheet, (data, _) = np.asarray(Image.open(tmp_path / "a.png")), real(loaders(rec)[validation])
     np.testing.assert_array_equal(sheet[30:42, 24:40], data[3].transpose(1, 2, 0))

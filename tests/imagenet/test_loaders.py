@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import threading
+import tracemalloc
 from types import SimpleNamespace
 
 import numpy as np
@@ -46,6 +47,28 @@ def test_a_recipe_s_command_line_gives_batches(rec, caplog, monkeypatch):
     assert first.label[0].data.max() < 11 <= second.label[0].data.min()
 
 
+def test_the_flags_have_the_recipe_s_defaults():
+    parser = argparse.ArgumentParser()
+    add_data_args(parser)
+    add_data_aug_args(parser)
+    stated = """
+        --data-backend dali-gpu --image-shape 3,224,224 --rgb-mean 123.68,116.779,103.939
+        --rgb-std 58.393,57.12,57.375 --input-layout NCHW --conv-layout NCHW
+        --batchnorm-layout NCHW --pooling-layout NCHW --num-examples 1281167 --data-val-resize 256
+        --data-mxnet-threads 40 --random-resized-crop 1 --min-random-area 0.05 --max-random-area 1
+        --min-random-aspect-ratio 0.75 --max-random-aspect-ratio 1.33 --max-random-rotate-angle 0
+        --max-random-shear-ratio 0 --min-random-scale 1 --max-random-scale 1 --min-crop-size -1
+        --max-crop-size -1 --random-crop 0 --brightness 0 --contrast 0 --saturation 0
+        --max-random-h 0 --max-random-s 0 --max-random-l 0 --pca-noise 0 --random-mirror 1
+        --dali-threads 6 --dali-validation-threads 10 --dali-prefetch-queue 5 --dali-fuse-decoder 1
+        --dali-nvjpeg-memory-padding 256 --dali-nvjpeg-width-hint 5980
+        --dali-nvjpeg-height-hint 6430 --data-train-idx= --data-val-idx=
+    """
+    assert parser.parse_args(stated.split()) == (args := parser.parse_args([]))
+    assert args.data_train is args.data_val is args.data_pred is None
+    assert args.dali_separ_val is args.dali_dont_use_mmap is False
+
+
 @both
 def test_layout_type_and_normalisation_only_change_the_form(rec, back_end):
     mean, std = (120, 110, 100), (58, 57, 56)
@@ -74,7 +97,8 @@ def test_a_sample_depends_only_on_seed_epoch_and_record(rec, back_end, monkeypat
     first = by_record(dali_threads=1, data_mxnet_threads=1, dali_prefetch_queue=0)
     assert sorted(first) == [*range(23)]
     assert list(by_record(dali_threads=5, data_mxnet_threads=5).items()) == list(first.items())
-    assert by_record(ranks=2, batch_size=8, gpus=[0, 1]).items() >= {0: first[0]}.items()
+    shared = by_record(ranks=2, batch_size=8, gpus=[0, 1], num_examples=24)
+    assert len(shared.items() & first.items()) >= 22  # a 24th draw is of the second pass
     assert by_record(batch_size=23) == first
     for other in (by_record(seed=1), by_record(epoch=1)):
         assert list(other) != list(first) and not other.items() & first.items()
@@ -145,6 +169,18 @@ def test_memory_is_reused_only_once_nothing_refers_to_it(rec):
     addresses = [next(train)[0].data[0].data.ctypes.data for _ in range(20)]
     assert_same(kept, copies)
     assert len(set(addresses)) <= 3
+
+
+def test_large_images_are_not_all_held_at_once(tmp_path):
+    pixels = np.zeros((1800, 1800, 3), np.uint8)
+    rec = packed(tmp_path / "a.rec", [encoded(pixels)])
+    _, val = loaders(rec, batch_size=14, dali_validation_threads=1)
+    tracemalloc.start()
+    try:
+        next(val)
+        assert tracemalloc.get_traced_memory()[1] < 5 * pixels.nbytes
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_dropped_loader_leaves_no_threads(rec):

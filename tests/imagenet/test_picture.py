@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageFile, ImageOps
 
 from nevel.imagenet.errors import PictureError
 from nevel.imagenet.picture import Canvas, Picture
@@ -12,6 +12,12 @@ from tests.imagenet.helpers import decoded, encoded, exif, scene
 
 PIXELS = scene(45, 70)
 JPEG = encoded(PIXELS)
+SPECTRUM = JPEG.index(b"\xff\xda") + 11
+HEADER_QUIRKS = {
+    "gap": JPEG[:20] + bytes(3) + JPEG[20:],
+    "JFIF version": JPEG[:11] + b"\x07" + JPEG[12:],
+    "no coefficients named": JPEG[:SPECTRUM] + bytes(3) + JPEG[SPECTRUM + 3 :],
+}
 
 
 @pytest.mark.parametrize(
@@ -55,11 +61,10 @@ def test_the_exif_orientation_is_applied(orientation, format):
     [
         JPEG + b"a trailer",
         JPEG[:-2] + bytes(40) + JPEG[-2:],
-        JPEG[:20] + b"\0\0\0" + JPEG[20:],
-        JPEG[:11] + b"\x07" + JPEG[12:],
+        *HEADER_QUIRKS.values(),
         encoded(PIXELS, exif=b"Exif\0\0nonsense"),
     ],
-    ids=["trailer", "padding", "gap in the header", "JFIF version", "unreadable EXIF"],
+    ids=["trailer", "padding", *HEADER_QUIRKS, "unreadable EXIF"],
 )
 def test_harmless_quirks_change_nothing(quirk):
     np.testing.assert_allclose(Picture(quirk).pixels(), decoded(JPEG), atol=1)
@@ -73,6 +78,23 @@ def test_a_damaged_jpeg_is_an_error(options):
     for damaged in (data[:-300], data[:-300] + data[-2:], data[:-2] + b"junk" * 9 + data[-2:]):
         with pytest.raises(PictureError, match="damaged"):
             Picture(damaged).pixels()
+
+
+@pytest.mark.parametrize("quirk", HEADER_QUIRKS)
+def test_a_quirk_hides_no_damage(quirk):
+    with pytest.raises(PictureError, match="damaged"):
+        Picture(HEADER_QUIRKS[quirk][:-300] + JPEG[-2:]).pixels()
+
+
+def test_fill_bytes_hide_no_orientation():
+    data = encoded(PIXELS, exif=exif(6))
+    assert Picture(data[:2] + b"\xff" + data[2:]).pixels().shape == (70, 45, 3)
+
+
+def test_a_cut_png_is_an_error_even_where_pillow_is_told_to_forgive(monkeypatch):
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+    with pytest.raises(PictureError, match="cannot be decoded"):
+        Picture(encoded(PIXELS, "PNG")[:-300]).pixels()
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM"])

@@ -133,6 +133,11 @@ def test_a_bad_index_is_an_error(small, text, message):
         list(RecordFile(*small))
 
 
+def test_records_are_not_read_as_an_index(small):
+    with pytest.raises(DataError, match=r"a\.rec holds records, but an \.idx"):
+        RecordFile(*reversed(small))
+
+
 def test_an_index_that_stops_early_gives_a_warning(small, caplog):
     assert len(RecordFile(*small)) == 3 and not caplog.text
     small[1].write_text("5\t0\n6\t40\n")
@@ -146,7 +151,9 @@ def test_missing_files_are_named(small, tmp_path):
             RecordFile(*paths)
 
 
-@pytest.mark.parametrize("bad", [Record((), b""), Record((1e99,), b""), Record((1,), b"", -1)])
+@pytest.mark.parametrize(
+    "bad", [Record((), b""), Record((1e99,), b""), Record((1,), b"", -1), Record((2,), b"", 9)]
+)
 def test_a_failed_write_changes_nothing(small, tmp_path, bad):
     before = {path: path.read_bytes() for path in small}
     with pytest.raises(RecordError, match="at offset 32"):

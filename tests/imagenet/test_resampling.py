@@ -1,3 +1,6 @@
+import ctypes
+import mmap
+import os
 from dataclasses import replace
 from random import Random
 
@@ -64,23 +67,45 @@ def test_random_cuts_follow_the_definition(use_tier, output, tier, tolerance):
         assert not planes[3:].any()
 
 
-def test_the_kernel_stays_within_its_memory_whatever_the_cut():
-    """Outside the image lie levels that the result would show. Around the scratch lie NaNs."""
-    run, random = kernel.resampler(PLAIN), Random(0)
-    for _ in range(100):
-        height, width = random.randint(1, 40), random.randint(1, 40)
-        around = np.full((height + 2, width + 2, 3), 255, np.uint8)
-        (source := around[1:-1, 1:-1])[...] = 7
-        axes = [
-            (side, random.randint(1, side), random.uniform(-99, 99), random.uniform(-9, 9))
-            for side in (height, width)
-        ]
-        floats = kernel.scratch_floats(PLAIN, axes[0][1], axes[1][1], width)
-        scratch, sample = np.full(floats + 16, np.nan, "f4"), np.zeros(PLAIN.shape, "f4")
-        memory = source.ctypes.data, source.strides[0], sample.ctypes.data, scratch[8:].ctypes.data
-        run(*memory, *axes[0], *axes[1])
-        assert np.isnan(scratch[:8]).all() and np.isnan(scratch[-8:]).all()
-        assert (np.isnan(sample) | (sample == 7)).all()  # NaN where no pixel is under the filter
+class Fenced:
+    """Memory between two pages that end the process when they are touched."""
+
+    def __init__(self, size=2**20):
+        whole = np.frombuffer(mmap.mmap(-1, size + 2 * mmap.PAGESIZE), np.uint8)
+        self.memory = whole[mmap.PAGESIZE : -mmap.PAGESIZE]
+        for page in (whole, whole[-mmap.PAGESIZE :]):
+            assert not ctypes.CDLL(None).mprotect(
+                ctypes.c_void_p(page.ctypes.data), mmap.PAGESIZE, 0
+            )
+
+    def address(self, size, at_end):
+        return self.memory[-size if at_end else 0 :].ctypes.data
+
+
+@pytest.mark.parametrize("output", OUTPUTS)
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_the_kernel_stays_within_its_memory_whatever_the_cut(output):
+    run, fences, random = kernel.resampler(output), [Fenced() for _ in range(3)], Random(0)
+
+    def axis():
+        side = random.choice([1, 2, 21, 22, 43, random.randint(1, 90)])
+        start = random.choice([0, side, random.uniform(-99, 99), -1e9, 1e9])
+        return side, random.randint(1, side), start, random.uniform(-9, 9)
+
+    def resample(rows, columns, at_end):
+        floats = kernel.scratch_floats(output, rows[1], columns[1], columns[0])
+        sizes = rows[0] * columns[0] * 3, np.empty(output.shape, output.dtype).nbytes, 4 * floats
+        source, sample, scratch = map(Fenced.address, fences, sizes, [at_end] * 3)
+        run(source, columns[0] * 3, sample, scratch, *rows, *columns)
+
+    if not (child := os.fork()):
+        try:
+            for trial in range(400):
+                resample(axis(), axis(), at_end=trial % 2)
+            os._exit(0)
+        finally:
+            os._exit(1)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 0
 
 
 def test_memory_that_does_not_fit_is_refused(use_tier):

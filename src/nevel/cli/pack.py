@@ -33,6 +33,11 @@ def run(arguments: argparse.Namespace) -> None:
         entries = listing.from_list(source, arguments.root or source.parent)
     elif arguments.root:
         raise NevelError(f"--root goes with a .lst file, but {source} is a folder.")
+    elif source.resolve() in output.resolve().parent.parents:
+        raise NevelError(
+            f"{output} would lie in a class folder of {source}, and a new folder there changes "
+            "the labels. Write it elsewhere."
+        )
     else:
         entries = listing.from_folders(source)
         if not arguments.no_shuffle:

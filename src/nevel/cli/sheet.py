@@ -25,9 +25,15 @@ def run(arguments: argparse.Namespace) -> None:
     from nevel.imagenet.sheet import draw_sheet
     from nevel.media.images import write_image
 
+    if arguments.validation:
+        if not arguments.data_val:
+            raise NevelError("--validation needs --data-val.")
+        # Loaders come in pairs, so the validation set stands in for the one that is not drawn.
+        arguments.data_train, arguments.data_train_idx = arguments.data_val, arguments.data_val_idx
+    else:
+        arguments.data_val = None
     train, val = get_data_loader(arguments)(arguments)
-    if (loader := val if arguments.validation else train) is None:
-        raise NevelError("--validation needs --data-val.")
-    sheet = draw_sheet(next(loader)[0], output_of(with_defaults(arguments)))
+    batch = next(train if val is None else val)[0]
+    sheet = draw_sheet(batch, output_of(with_defaults(arguments)))
     arguments.output.parent.mkdir(parents=True, exist_ok=True)
     write_image(arguments.output, sheet)

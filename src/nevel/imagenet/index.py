@@ -1,13 +1,12 @@
 """The .idx file: a line for each record, with its key and the offset of its first chunk."""
 
-import io
 from array import array
 from pathlib import Path
 
 import numpy as np
 
 from nevel.data.errors import DataError
-from nevel.data.text import read_text
+from nevel.imagenet.lines import numbered_lines
 
 
 def index_line(key: int, offset: int) -> bytes:
@@ -17,11 +16,9 @@ def index_line(key: int, offset: int) -> bytes:
 def read_index(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """The keys and the offsets, in the order of the offsets."""
     keys, offsets = array("Q"), array("q")
-    for number, line in enumerate(io.StringIO(read_text(path), newline=None), 1):
-        if not (cells := line.split()):
-            continue
+    for number, line in numbered_lines(path):
         try:
-            key, offset = map(int, cells)
+            key, offset = map(int, line.split())
             if offset < 0:
                 raise ValueError
             keys.append(key)
@@ -29,7 +26,7 @@ def read_index(path: Path) -> tuple[np.ndarray, np.ndarray]:
         except (ValueError, OverflowError):
             raise DataError(
                 f"{path}, line {number}: expected a key and an offset, as two whole numbers from 0 "
-                f"up with a tab between them, but found {line.strip()[:60]!r}."
+                f"up with a tab between them, but found {line[:60]!r}."
             ) from None
     order = np.argsort(offsets, kind="stable")
     ordered_keys, ordered_offsets = np.asarray(keys)[order], np.asarray(offsets)[order]

@@ -1,17 +1,23 @@
 """The images that are to be packed, from a folder of class folders or from a .lst file."""
 
-import math
 import os
+import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from nevel.base.logger import logger
 from nevel.data.errors import DataError
-from nevel.data.text import read_text
 from nevel.formats.errors import listing
+from nevel.imagenet.lines import numbered_lines
 
 ENDINGS = {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
+ENDINGS |= {".jpe", ".jfif"}  # as Windows may name a JPEG
+
+_KEYS, _LARGEST_LABEL = range(2**64), float(np.finfo(np.float32).max)
 
 
 class Entry(NamedTuple):
@@ -49,10 +55,7 @@ def from_folders(root: Path) -> list[Entry]:
 def from_list(path: Path, root: Path) -> list[Entry]:
     """The lines of a .lst file: a key, one label or several, and a path from `root`."""
     entries, lines = [], dict[int, int]()
-    text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
-    for number, line in enumerate(text.split("\n"), 1):
-        if not line.strip():
-            continue
+    for number, line in numbered_lines(path):
         try:
             entry = _entry(line, root)
             if (first := lines.setdefault(entry.key, number)) != number:
@@ -67,19 +70,26 @@ def from_list(path: Path, root: Path) -> list[Entry]:
 
 def _entry(line: str, root: Path) -> Entry:
     try:
-        key, *labels, name = (_unquoted(cell.strip()) for cell in line.strip().split("\t"))
-        entry = Entry(int(key), tuple(map(float, labels)), root / name)
-        if entry.key < 0 or not labels or not all(map(math.isfinite, entry.labels)):
+        key, *labels, name = (_unquoted(cell.strip()) for cell in line.split("\t"))
+        entry = Entry(int(re.sub(r"\.0+$", "", key)), tuple(map(float, labels)), root / name)
+        fitting = all(abs(label) <= _LARGEST_LABEL for label in entry.labels)
+        if entry.key not in _KEYS or not labels or not fitting:
             raise ValueError
     except ValueError:
         raise ValueError(
             "expected a whole number from 0 up, labels and a path, with tabs between them, but "
             f"found {line[:80]!r}"
         ) from None
-    for path in (entry.path, root / name.replace("\\", "/")):  # as written, or as Windows means it
-        if path.is_file():
+    for spelling in _spellings(name):
+        if (path := root / spelling).is_file():
             return entry._replace(path=path)
     raise ValueError(f"there is no file {entry.path}")
+
+
+def _spellings(name: str) -> Iterator[str]:
+    """A path as written, and as it is meant if it comes from Windows or has macOS's accents."""
+    for path in (name, name.replace("\\", "/")):
+        yield from (path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path))
 
 
 def _unquoted(cell: str) -> str:

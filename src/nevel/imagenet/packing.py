@@ -55,6 +55,8 @@ def pack(
 
 
 def _stored(path: Path, resize: int | None, quality: int | None) -> bytes:
+    if path.exists() and not path.is_file():  # reading a pipe could wait for ever
+        raise PictureError("it is not a regular file")
     if (size := path.stat().st_size) > MAX_PAYLOAD:
         raise PictureError(f"it has {size:,} bytes; the format's limit is {MAX_PAYLOAD:,}")
     data = path.read_bytes()

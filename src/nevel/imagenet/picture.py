@@ -1,17 +1,14 @@
 """Decode an image from memory, strictly: damage is an error, and never a gray patch."""
 
 import contextlib
-import functools
 import io
-import re
 import struct
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from nevel.base.extras import import_extra
+from nevel.imagenet import jpeg
 from nevel.imagenet.errors import PictureError
 from nevel.media.images.contract import MAX_PIXELS, TOO_LARGE
 
@@ -26,20 +23,16 @@ _UPRIGHT = {  # what undoes each EXIF orientation
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_PILLOW_ERRORS = (OSError, SyntaxError, ValueError, EOFError, struct.error)
-
-
-@functools.cache
-def turbo() -> Any:
-    """The binding of libjpeg-turbo. Unlike Pillow, it reports damage that can be decoded past."""
-    return import_extra("simplejpeg", "imagenet")
+_PILLOW_ERRORS = (OSError, SyntaxError, ValueError, EOFError, IndexError, struct.error)
 
 
 class Canvas:
     """Memory to decode several images into, again and again. Fresh memory costs page faults."""
 
+    SIZE = 8 * 2**20
+
     def __init__(self) -> None:
-        self._memory = self._free = np.empty(8 * 2**20, np.uint8)
+        self._memory = self._free = np.empty(self.SIZE, np.uint8)
 
     def take(self, size: int) -> np.ndarray | None:
         if size > len(self._free):
@@ -60,14 +53,14 @@ class Picture:
 
     def __init__(self, data: bytes, upright: bool = True, canvas: Canvas | None = None) -> None:
         self.data, self._canvas = data, canvas
-        self._jpeg = _jpeg_header(data)
-        self.cmyk = bool(self._jpeg) and self._jpeg[2] in ("CMYK", "YCCK")
+        self._jpeg = jpeg.header(data)
         if self._jpeg:
-            height, width = self._jpeg[:2]
-            orientation = _orientation(_exif_segment(data))
+            height, width, self.cmyk = self._jpeg
+            orientation = _orientation(jpeg.exif(data))
         else:
             with self._opened() as image:
                 (width, height), orientation = image.size, _orientation(image.info.get("exif"))
+                self.cmyk = data.startswith(jpeg.START) and image.mode == "CMYK"
         if height * width > MAX_PIXELS:
             raise PictureError(TOO_LARGE)
         self._turn = _UPRIGHT.get(orientation) if upright else None
@@ -79,11 +72,11 @@ class Picture:
 
         With a `shrink` of 2, 4 or 8, they may come that many times smaller, rounded up.
         """
-        if self._jpeg:
-            common = self._turn is None and not self.cmyk
-            pixels = self._decode_jpeg(shrink if common else 8)  # the rest, only to find damage
-            if common and pixels is not None:
+        if self._jpeg and self._turn is None and not self.cmyk:
+            room = self._canvas.take(self.height * self.width * 3) if self._canvas else None
+            if (pixels := jpeg.decode(self.data, self._jpeg, shrink, room)) is not None:
                 return pixels
+        self._check()
         with self._opened() as image:
             if image.mode.startswith("I;16") or (image.mode == "I" and image.format != "TIFF"):
                 image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
@@ -92,19 +85,13 @@ class Picture:
             image = (image.convert("RGBA") if image.mode == "P" else image).convert("RGB")
             return np.asarray(image if self._turn is None else image.transpose(self._turn))
 
-    def _decode_jpeg(self, shrink: int) -> np.ndarray | None:
-        """The pixels, or None if the file is only unusual, and Pillow should have a try."""
-        height, width = self._jpeg[:2]
-        room = self._canvas.take(height * width * 3) if self._canvas else None
-        least = {"min_height": -(-height // shrink), "min_width": -(-width // shrink)}
-        try:
-            return turbo().decode_jpeg(
-                self.data, "RGB", buffer=room, **(least if shrink > 1 else {})
-            )
-        except ValueError as complaint:
-            if _is_damage(str(complaint), self.data):
-                raise PictureError(f"the JPEG is damaged ({complaint})") from None
-            return None
+    def _check(self) -> None:
+        """Look for the damage that Pillow would decode past."""
+        if self.data.startswith(jpeg.START):
+            jpeg.check(self.data)
+        else:
+            with self._opened() as image:
+                image.verify()  # a PNG's checksums
 
     @contextlib.contextmanager
     def _opened(self) -> Iterator[Image.Image]:
@@ -120,31 +107,6 @@ class Picture:
             raise PictureError(TOO_LARGE) from None
         except _PILLOW_ERRORS as error:
             raise PictureError(f"the image cannot be decoded ({error})") from error
-
-
-def _jpeg_header(data: bytes) -> tuple[Any, ...]:
-    """The height, width and color space, or nothing if this is no JPEG that `turbo` knows."""
-    if data.startswith(b"\xff\xd8"):
-        with contextlib.suppress(ValueError, KeyError):  # KeyError: a rare subsampling
-            return turbo().decode_jpeg_header(data)
-    return ()
-
-
-def _is_damage(complaint: str, data: bytes) -> bool:
-    if padding := re.search(r"(\d+) extraneous bytes before marker 0xd9", complaint):
-        # Some cameras pad with zeros. Other bytes are left over when decoding went astray.
-        return any(data[: data.rfind(b"\xff\xd9")][-int(padding[1]) :])
-    return "Corrupt JPEG data" in complaint or "Premature end" in complaint
-
-
-def _exif_segment(jpeg: bytes) -> bytes | None:
-    at = 2
-    while jpeg[at : at + 1] == b"\xff" and jpeg[at + 1 : at + 2] != b"\xda":  # up to the pixels
-        end = at + 2 + int.from_bytes(jpeg[at + 2 : at + 4])
-        if jpeg.startswith(b"Exif\0\0", at + 4):
-            return jpeg[at + 4 : end]
-        at = end
-    return None
 
 
 def _orientation(segment: bytes | None) -> int:

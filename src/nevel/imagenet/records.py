@@ -98,19 +98,23 @@ def write_records(path: StrPath, records: Iterable[Record], index: StrPath | Non
     """Write the records under their ids as keys, and return how many there were.
 
     The index is `path` with the ending .idx, unless it is named. An error changes neither file.
+    Ids must differ, as MXNet finds only one of the records that share a key.
     """
     index = Path(path).with_suffix(".idx") if index is None else index
     if os.path.realpath(index) == os.path.realpath(path):
         raise DataError(f"{path} cannot hold both the records and their index.")
-    count = offset = 0
+    keys, offset = set[int](), 0
     with atomic_write(index) as lines, atomic_write(path) as chunks:
         for record in records:
             try:
+                if record.id in keys:
+                    raise ValueError("an earlier record has that key; give each its own `id`")
                 stored = to_chunks(record.payload())
             except ValueError as error:
                 raise RecordError(f"{path}, key {record.id} at offset {offset}: {error}.") from None
             chunks.write(stored)
             lines.write(index_line(record.id, offset))
-            count, offset = count + 1, offset + len(stored)
+            keys.add(record.id)
+            offset += len(stored)
         lines.flush()  # so that a full disk shows before either file is replaced
-    return count
+    return len(keys)

@@ -14,7 +14,6 @@ from nevel.array import NdArray
 from nevel.array.storage import allocate
 from nevel.imagenet.cuts import View
 from nevel.imagenet.epochs import Batch
-from nevel.imagenet.errors import PictureError
 from nevel.imagenet.output import Output
 from nevel.imagenet.picture import Canvas, Picture
 from nevel.imagenet.resampling import resampling
@@ -61,15 +60,17 @@ class CpuRenderer:
 
     def _fill(self, draws: list[Draw], data: np.ndarray, labels: np.ndarray) -> None:
         """Do one stage at a time, as decoding pushes the other stages' code out of the cache."""
-        canvas, views = self._thread.canvas, []
+        canvas, waiting = self._thread.canvas, []
         canvas.clear()
         read = [self._samples.read(draw, canvas) for draw in draws]
-        for draw, (picture, _, random) in zip(draws, read, strict=True):
-            try:
-                views.append(self._transform(picture, random))
-            except PictureError as error:
-                raise self._samples.file.error(draw.record, error) from error
-        for view, sample in zip(views, data, strict=True):
+        for draw, (picture, _, random), sample in zip(draws, read, data, strict=True):
+            with self._samples.file.naming(draw.record):
+                view = self._transform(picture, random)
+            if view.pixels.nbytes > canvas.SIZE:  # too large to keep while more are decoded
+                self._resample(view, sample)
+            else:
+                waiting.append((view, sample))
+        for view, sample in waiting:
             self._resample(view, sample)
         labels[:] = [label for _, label, _ in read]
 
