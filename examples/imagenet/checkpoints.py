@@ -12,7 +12,17 @@ def latest(folder: Path) -> int:
 
 
 def load(folder: Path, epochs: int, solver=None) -> None:
-    nn.load_parameters(str(folder / f"weights_{epochs}.h5"))
+    """Fill in the model that has been built. A checkpoint of another model would fill a part."""
+    weights = folder / f"weights_{epochs}.h5"
+    with nn.parameter_scope("", {}):
+        nn.load_parameters(str(weights))
+        saved = _shapes()
+    if saved != _shapes():
+        raise SystemExit(
+            f"{weights} is of another model. Pass the --depth, --width, --num-classes and layouts "
+            "that it was trained with, or another folder for --checkpoints."
+        )
+    nn.load_parameters(str(weights))
     if solver is not None:
         solver.load_states(str(folder / f"solver_{epochs}.h5"))
 
@@ -24,3 +34,7 @@ def save(folder: Path, epochs: int, solver) -> None:
     nn.save_parameters(str(folder / f"weights_{epochs}.h5"))
     for name in ("weights", "solver"):
         (folder / f"{name}_{epochs - 1}.h5").unlink(missing_ok=True)
+
+
+def _shapes() -> dict[str, tuple[int, ...]]:
+    return {name: p.shape for name, p in nn.get_parameters(grad_only=False).items()}

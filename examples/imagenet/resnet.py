@@ -8,6 +8,7 @@ import nnabla.initializer as I
 import nnabla.parametric_functions as PF
 
 BLOCKS = {
+    8: (1, 1),
     14: (1, 1, 1, 1),
     26: (2, 2, 2, 2),
     50: (3, 4, 6, 3),
@@ -49,7 +50,7 @@ def resnet(images: nn.Variable, args: Namespace, training: bool) -> nn.Variable:
     def bottleneck(x, channels, stride, project):
         h = F.relu(unit(x, "reduce", channels, 1))
         h = F.relu(unit(h, "spatial", channels, 3, stride))
-        h = unit(h, "expand", 4 * channels, 1, gain=0.0)  # so a block starts as its shortcut
+        h = unit(h, "expand", 4 * channels, 1, gain=0.0 if args.zero_gamma else 1.0)
         return F.relu(h + (unit(x, "shortcut", 4 * channels, 1, stride) if project else x))
 
     def pool(pooling, x, kernel, **options):

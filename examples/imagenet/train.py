@@ -30,6 +30,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     add("--checkpoints", type=Path, required=True, help="the folder for the weights")
     add("--depth", type=int, default=50, choices=BLOCKS)
     add("--width", type=int, default=64, help="the channels of the first stage")
+    add("--zero-gamma", action="store_true", help="start blocks as shortcuts; for large images")
     add("--num-classes", type=int, default=1000)
     add("--batch-size", type=int, default=256)
     add("--num-epochs", type=int, default=90)

@@ -11,7 +11,7 @@ import nnabla as nn
 from nevel.cli import main
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "imagenet"
-MODEL = "--depth 14 --width 8 --num-classes 10 --image-shape 3,16,16"
+MODEL = "--depth 8 --width 8 --num-classes 10 --image-shape 3,16,16"
 
 
 @pytest.fixture
@@ -41,11 +41,11 @@ def test_it_learns_real_digits_and_predicts(example, run, tmp_path):
         assert main(["pack", f"{tmp_path}/{part}", f"{tmp_path}/{part}.rec"]) == 0
     *_, last = run(
         f"--data-train {tmp_path}/train.rec --data-val {tmp_path}/val.rec --data-backend mxnet "
-        "--data-val-resize 16 --min-random-area 0.9 --random-mirror 0 --batch-size 64 "
-        f"--num-epochs 3 --warmup-epochs 0.5 --lr 0.1 --checkpoints {tmp_path}/out"
+        "--data-val-resize 16 --min-random-area 0.9 --random-mirror 0 --batch-size 96 "
+        f"--num-epochs 3 --warmup-epochs 0.3 --lr 0.3 --checkpoints {tmp_path}/out"
     )
     top1, top5 = map(float, re.findall(r"([\d.]+)%", last))
-    assert top1 > 50 and top5 > 90
+    assert top1 > 80 and top5 > 97
     zero = min((tmp_path / "val" / "0").iterdir())
     assert run(f"--checkpoints {tmp_path}/out --data-pred {zero}")[0].startswith("class 0")
 
@@ -65,6 +65,8 @@ def test_a_resumed_run_is_the_unbroken_one(example, run, rec, tmp_path, monkeypa
             nn.load_parameters(f"{tmp_path}/{folder}/weights_2.h5")
             weights.append(nn.get_parameters()["stem/conv/W"].d)
     np.testing.assert_array_equal(*weights)
+    with pytest.raises(SystemExit, match=r"weights_2\.h5 is of another model"):
+        run(f"{flags}/b --depth 14")
     with pytest.raises(SystemExit, match="but --num-classes is 5"):
         run(f"{flags}/c --num-classes 5")
 
@@ -83,6 +85,13 @@ def test_resnet_50_has_the_published_size(example, layouts):
     growth = dict.fromkeys(twice, 256) | {"scores/affine/b": 1}
     assert sum(size * growth.get(name, 16) for name, size in sizes.items()) == 25_557_032
     assert scores.shape == (2, 1000)
+
+
+@pytest.mark.parametrize("flags, gamma", [([], 1), (["--zero-gamma"], 0)])
+def test_a_block_s_last_gamma(example, flags, gamma):
+    args = example("train").parse([*MODEL.split(), "--checkpoints", "unused", *flags])
+    example("resnet").resnet(nn.Variable((2, 3, 16, 16)), args, training=True)
+    assert (nn.get_parameters()["stage1/block0/expand/bn/gamma"].d == gamma).all()
 
 
 def test_the_recipe_s_arithmetic(example):
