@@ -13,7 +13,7 @@ import functools
 import itertools
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -36,7 +36,7 @@ def allocate(size: int, dtype: np.dtype = FLOAT) -> np.ndarray:
 
 def address_of(array: np.ndarray) -> int:
     try:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # several times faster
+        return ctypes.addressof(ctypes.c_char.from_buffer(cast(Any, array)))  # several times faster
     except (TypeError, ValueError):  # it is empty, read-only or not contiguous
         return array.__array_interface__["data"][0]
 

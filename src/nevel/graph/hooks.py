@@ -1,7 +1,7 @@
 """Callbacks around each function of a forward or backward pass."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 Hook = Callable[..., object]
 
@@ -22,7 +22,7 @@ class CommunicatorBackwardCallback:
 
 def callbacks_in(given: object) -> list[CommunicatorBackwardCallback]:
     """The `communicator_callbacks` of a backward pass, which may be one or several."""
-    listed = list(given) if isinstance(given, list | tuple) else [given]
+    listed: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
     for each in listed:
         if not isinstance(each, CommunicatorBackwardCallback):
             raise TypeError(

@@ -180,11 +180,13 @@ FORMULAS: dict[str, Callable[[Terms], Any]] = {
 
 def _batch_normalization(call: Call, *inputs: Variable) -> list[Variable]:
     named: dict[str, Any] = {each.name: x for each, x in zip(call.inputs, inputs, strict=True)}
-    x, mean, variance = named["x"], named.get("mean"), named.get("variance")
+    x = named["x"]
     if call.args["batch_stat"]:
         others = sorted(set(range(x.ndim)) - {axis % x.ndim for axis in call.args["axes"]})
         mean = F.mean(x, others, keep_dims=True)
         variance = F.mean((x - mean) ** 2, others, keep_dims=True)
+    else:
+        mean, variance = named["mean"], named["variance"]
     scaled = (x - mean) * (variance + call.args["eps"]) ** -0.5
     y = scaled * named.get("gamma", 1) + named.get("beta", 0)
     return [y, mean, variance][: len(call.output_shapes)]

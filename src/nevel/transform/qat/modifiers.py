@@ -161,9 +161,9 @@ class QuantizeRecordingToTrainingModifier(_SiteModifier):
         if site is None:
             return x
         config = self._config
-        options = _channels(config, site) | (
-            {"centred_in": config.dtype} if config.zero_point else {}
-        )
+        options = _channels(config, site)
+        if config.zero_point:
+            options["centred_in"] = config.dtype
         with parameter_scope(site.scope):
             scale, zero_point = _recorder(config, site).get_scale_zeropoint(
                 x,

@@ -214,7 +214,7 @@ def zero_point_for(middle: ArrayLike, dtype: DTypeLike | None, narrow_range: boo
     """What moves `middle`, counted in steps, to the middle of `dtype`; 0 if there is no `dtype`."""
     if dtype is None:
         return 0
-    limits = np.iinfo(np.dtype(dtype))
+    limits = np.iinfo(np.dtype(dtype).name)
     least, most = limits.min + narrow_range, limits.max
     return np.clip(np.rint(np.subtract((least + most) / 2, middle)), least, most)
 
