@@ -20,6 +20,14 @@ def check_network(network: Message, parameters: Mapping[str, SavedParameter], pl
     if network.batch_size < 0:
         raise ModelError(f"{place} has the batch size {network.batch_size}.")
     network = loops.unroll(network, place)
+    check_shapes(network, parameters, place)
+    sources = _sources(network, place)
+    if any(source >= index for index, listed in enumerate(sources) for source in listed):
+        running_order(network, place)  # only functions that are out of order can form a cycle
+
+
+def check_shapes(network: Message, parameters: Mapping[str, SavedParameter], place: str) -> None:
+    """The part of `check_network` that concerns variables. The loops must be unrolled."""
     checked = set()
     for variable in network.variable:
         limits.check_depth(place, variable.name)
@@ -33,7 +41,6 @@ def check_network(network: Message, parameters: Mapping[str, SavedParameter], pl
                 f"{place} declares the parameter {variable.name!r} with shape {shape}, "
                 f"but the stored one has shape {stored.array.shape}."
             )
-    running_order(network, place)
 
 
 def running_order(network: Message, place: str) -> list[Message]:
@@ -42,9 +49,7 @@ def running_order(network: Message, place: str) -> list[Message]:
     The search is depth first from the outputs, and takes the last input first. That is nnabla's
     order too, and it decides which parameter gets which random numbers.
     """
-    functions = network.function[:]
-    producers = _producers(network, place)
-    sources = [[producers[name] for name in f.input[:] if name in producers] for f in functions]
+    functions, sources = network.function[:], _sources(network, place)
     read = {source for listed in sources for source in listed}
     order, done = [], set()
     # What is left after the outputs leads to none of them, and so lies on or before a cycle.
@@ -63,13 +68,15 @@ def running_order(network: Message, place: str) -> list[Message]:
     return order
 
 
-def _producers(network: Message, place: str) -> dict[str, int]:
-    """The position of the function that writes each variable."""
+def _sources(network: Message, place: str) -> list[list[int]]:
+    """For each function, the positions of those that write its inputs."""
     declared = {variable.name for variable in network.variable}
     producers: dict[str, int] = {}
+    read = []
     for index, function in enumerate(network.function):
-        outputs = function.output[:]
-        for name in function.input[:] + outputs:
+        inputs, outputs = function.input[:], function.output[:]
+        read.append(inputs)
+        for name in inputs + outputs:
             if name not in declared:
                 raise ModelError(
                     f"{place}: the function {function.name!r} uses the variable {name!r}, "
@@ -82,4 +89,4 @@ def _producers(network: Message, place: str) -> dict[str, int]:
                     f"{network.function[producers[name]].name!r} and {function.name!r}."
                 )
             producers[name] = index
-    return producers
+    return [[producers[name] for name in names if name in producers] for names in read]

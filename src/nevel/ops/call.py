@@ -115,9 +115,12 @@ class Call:
         self.is_view = self._holds(op.view)
         self.leaves_gradients = self._holds(op.leaves_gradients)
         self.backward_effects = [self._from_rule(rule, "new_") for rule in op.backward_effects]
-        self.forward = self._routine(op.name, op.kernel, range(len(self.output_shapes)))
         self.effects = [self._from_rule(rule, "new_") for rule in op.effects if self._applies(rule)]
         self.memo = op.memoizer and self._routine(f"{op.name}.memo", op.memoizer[0], [0])
+
+    @functools.cached_property
+    def forward(self) -> Routine:
+        return self._routine(self.op.name, self.op.kernel, range(len(self.output_shapes)))
 
     @functools.cached_property
     def draw_shape(self) -> Shape:
