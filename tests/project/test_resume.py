@@ -109,8 +109,11 @@ def interrupted(outdir, iteration, kind=signal.SIGINT, **options):
         train(Project.load(Path("net.nntxt")), Path(outdir), listener, draw=False, **options)
 
 
-@pytest.mark.parametrize("kind", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_writes_a_checkpoint_of_that_very_iteration(shop, kind):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_a_signal_writes_a_checkpoint_of_that_very_iteration(shop, name):
+    kind = getattr(signal, name, None)
+    if kind is None or signal.getsignal(kind) is signal.SIG_IGN:
+        pytest.skip(f"this process gets no {name}")
     Path("net.nntxt").write_text(shop.project(shop.optimizer()))
     former = signal.getsignal(kind)
     interrupted("out", 5, kind)
@@ -219,8 +222,47 @@ def test_nothing_to_resume_and_changed_settings_give_warnings(shop, caplog):
     assert "holds no checkpoint" in caplog.text
     shop.train(text, "-r", "--epochs", "3")
     assert "other settings" not in caplog.text
-    shop.train(text, "-r", "--epochs", "4", "--rate", "0.2", "--seed", "1")
-    assert "other settings: optimizer, seed." in caplog.text
+    assert "has changed" not in caplog.text and "already" not in caplog.text
+    shop.dataset("train.csv", shop.X, -shop.Y)
+    shop.train(text, "-r", "--rate", "0.2", "--seed", "1", "--monitor-interval", "2")
+    assert "other settings: optimizer, monitor_interval, seed." in caplog.text
+    assert "train.csv has changed since the checkpoint" in caplog.text
+    assert "has finished 3 epochs already" in caplog.text
+
+
+def test_a_resume_keeps_the_seed(restless):
+    assert command("unbroken", "--seed", "5", "--epochs", "2") == 0
+    assert command("out", "--seed", "5", "--epochs", "1") == 0
+    assert command("out", "-r", "--epochs", "2") == 0
+    last = "results_current_2.nnp"
+    assert contents("out")[last] == contents("unbroken")[last]
+
+
+def test_a_checkpoint_goes_on_alone_in_another_folder(shop, caplog):
+    text = shop.project(shop.optimizer(), shop.monitor(), epochs=5, length=1)
+    assert shop.run("train", text, "-o", "old") == 0
+    os.renames("old/results_current_5.nnp", "out/results_current_5.nnp")
+    assert list(shop.train(text, "-r", "--epochs", "6")) == [0, 1, 2, 3, 4, 5]
+    assert shop.weight("results_current_6.nnp") == pytest.approx(descend(shop, [0.1] * 6)[1])
+    assert "the model of epoch 5, is missing" in caplog.text
+    assert "The only model is the last one" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("flags", "old", "new", "message"),
+    [
+        ("--maximize", "", "", "with --best-by valid_error --maximize"),
+        ("--patience 9", "", "", "now save_best is off"),
+        ("", '"w"', '"v"', "results_current_1.nnp holds none of the parameters of net.nntxt"),
+        ("", "dim: 1 dim: 1", "dim: 1 dim: 2", "results_current_1.nnp does not fit net.nntxt"),
+    ],
+)
+def test_a_resume_as_another_project_is_refused(shop, flags, old, new, message):
+    text = shop.project(shop.optimizer(), shop.monitor(), epochs=1, length=1)
+    shop.train(text, *flags.split())
+    before = contents("out")
+    assert message in shop.error("train", text.replace(old, new), "-r", "--epochs", "2")
+    assert contents("out") == before
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,8 @@ class RunState:
     best: Epoch | None = None
     positions: dict[str, dict[str, int]] = dataclasses.field(default_factory=dict)
     """The state of each dataset's iterator."""
+    digests: dict[str, str] = dataclasses.field(default_factory=dict)
+    """Of each dataset's CSV file, so that a resume notices an edit."""
     arrays: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
     """Random streams, gradients that await an update, and what the graphs remember."""
 

@@ -1,6 +1,7 @@
 """A project's datasets, each opened once, and only if something uses it."""
 
 import contextlib
+import hashlib
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -81,6 +82,15 @@ class Datasets(contextlib.ExitStack):
 
     def positions(self) -> dict[str, dict[str, int]]:
         return {name: iterator.get_state() for name, iterator in self._iterators.items()}
+
+    def digests(self) -> dict[str, str]:
+        """The SHA-256 of each local CSV file that has been opened."""
+        digests = {}
+        for name, dataset in self._opened.items():
+            if os.path.isfile(dataset.path):
+                with open(dataset.path, "rb") as file:
+                    digests[name] = hashlib.file_digest(file, "sha256").hexdigest()
+        return digests
 
     def _source(self, declared: Message) -> str:
         """The `cache_dir`, if that holds a cache which is to be used and is current."""

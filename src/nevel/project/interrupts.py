@@ -1,10 +1,11 @@
-"""Ctrl-C and SIGTERM, put off until training stands where a checkpoint can be written."""
+"""Requests to stop, put off until training stands where a checkpoint can be written."""
 
 import signal
 import threading
 import time
 from typing import Any, Self
 
+_KINDS = [kind for kind in signal.Signals if kind.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 _SECONDS_TO_INSIST = 1  # launchers often deliver one signal twice
 
 
@@ -18,7 +19,7 @@ class Interrupts:
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():  # no other gets signals
-            for kind in signal.SIGINT, signal.SIGTERM:
+            for kind in _KINDS:
                 if signal.getsignal(kind) not in (signal.SIG_IGN, None):
                     self._former[kind] = signal.signal(kind, self._note)
         return self

@@ -10,8 +10,9 @@ from typing import Self
 
 from nevel.array import Context
 from nevel.base import random
+from nevel.formats import wiring
 from nevel.formats.errors import listing
-from nevel.formats.loops import unroll, unroll_all
+from nevel.formats.loops import unroll_all
 from nevel.formats.messages import Message
 from nevel.formats.model import Model, read_model
 from nevel.graph import modes
@@ -37,17 +38,21 @@ class Project:
         model = read_model(config)
         if not model.proto.network:
             raise ProjectError(f"{config} holds no network.")
-        if weights is not None:
-            given = read_model(weights)
-            networks = map(unroll, model.proto.network)
-            declared = {v.name for network in networks for v in network.variable}
-            if not given.parameters.keys() & declared:
-                raise ProjectError(f"{weights} holds none of the parameters of {config}.")
-            model.parameters |= given.parameters
-            model.states |= given.states
-        return cls(
-            config, model, choose_context(model.proto.global_config.default_context, context)
-        )
+        declared = model.proto.global_config.default_context
+        project = cls(config, model, choose_context(declared, context))
+        return project if weights is None else project.with_weights(read_model(weights), weights)
+
+    def with_weights(self, given: Model, origin: Path) -> Self:
+        """A copy in which the parameters and solver states of `given` take the place of its own."""
+        declared = {variable.name for net in self.proto.network for variable in net.variable}
+        if declared.isdisjoint(given.parameters):
+            raise ProjectError(f"{origin} holds none of the parameters of {self.path}.")
+        for network in self.proto.network:
+            place = f"{origin} does not fit {self.path}, whose network {network.name!r}"
+            wiring.check_shapes(network, given.parameters, place)
+        own = self.model
+        model = Model(own.proto, own.parameters | given.parameters, own.states | given.states)
+        return dataclasses.replace(self, model=model)
 
     @functools.cached_property
     def proto(self) -> Message:

@@ -1,6 +1,5 @@
 """Finding a run in its folder again."""
 
-import dataclasses
 from pathlib import Path
 
 import yaml
@@ -8,7 +7,7 @@ import yaml
 from nevel.base.logger import logger
 from nevel.formats.errors import ModelError
 from nevel.formats.messages import Message
-from nevel.formats.model import Model, read_model
+from nevel.formats.model import read_model
 from nevel.project.checkpoint import RunState, epoch_from_attachments
 from nevel.project.errors import ProjectError
 from nevel.project.folder import RunFolder
@@ -16,6 +15,7 @@ from nevel.project.history import Epoch, Goal
 from nevel.project.project import Project
 
 _PARTS = ("network", "dataset", "optimizer", "monitor")
+_ADVICE = "Repeat the settings of that run, or start a new one from it with --param."
 
 
 def find_run(project: Project, folder: RunFolder, goal: Goal) -> tuple[Project, RunState] | None:
@@ -25,36 +25,69 @@ def find_run(project: Project, folder: RunFolder, goal: Goal) -> tuple[Project, 
         return None
     epoch, path = checkpoints.popitem()
     saved = read_model(path)
-    length = project.proto.training_config.iter_per_epoch
+    project = project.with_weights(saved, path)
+    project.model.states = saved.states  # any others are older than these weights
+    config = project.proto.training_config
     if (state := RunState.from_attachments(saved.attachments, path)) is None:
         logger.warning(
             "%s holds no training state, so the data and the random numbers start over%s.",
             path,
             "" if saved.states else ", and the solvers too",
         )
-        state = _from_report(folder.report, RunState(goal, project.seed, epoch, epoch * length))
-    elif (former := saved.proto.training_config.iter_per_epoch) != length:
-        raise ProjectError(
-            f"{path} was trained with {former} iterations in an epoch, and cannot go on with "
-            f"{length}. Repeat the flags of that run, or start a new one from it with --param."
+        state = RunState(goal, project.seed, epoch, epoch * config.iter_per_epoch)
+        state = _from_report(folder.report, state)
+    else:
+        if project.seed is None:
+            project.seed = state.seed
+        _compare_settings(project, goal, saved.proto, state, path)
+    state.goal, state.seed, state.best = goal, project.seed, _best(folder, state)
+
+    if state.epochs < config.max_epoch:
+        logger.info("Resuming from %s, after iteration %d.", path, state.iterations)
+    else:
+        logger.warning(
+            "%s has finished %d epochs already. --epochs asks for more.", path, state.epochs
         )
-    elif changes := _changes(project, goal, saved.proto, state):
-        logger.warning("The run in %s had other settings: %s.", path, ", ".join(changes))
-    state.goal, state.seed = goal, project.seed
-
-    if not folder.best.exists():
-        state.best = None
-    elif newer := epoch_from_attachments(read_model(folder.best).attachments, folder.best):
-        state.best = newer
-    logger.info("Resuming from %s, after iteration %d.", path, state.iterations)
-    model = Model(project.model.proto, saved.parameters, saved.states)
-    return dataclasses.replace(project, model=model), state
+    return project, state
 
 
-def _changes(project: Project, goal: Goal, former: Message, state: RunState) -> list[str]:
+def _compare_settings(
+    project: Project, goal: Goal, former: Message, state: RunState, path: Path
+) -> None:
+    """Refuse a change that the history or the best model could not survive, and warn of others."""
+    now, then = project.model.proto.training_config, former.training_config
+    if now.iter_per_epoch != then.iter_per_epoch:
+        raise ProjectError(
+            f"{path} was trained with {then.iter_per_epoch} iterations in an epoch, and cannot go "
+            f"on with {now.iter_per_epoch}. {_ADVICE}"
+        )
+    if (goal.monitor, goal.maximize) != (state.goal.monitor, state.goal.maximize):
+        flags = f"--best-by {state.goal.monitor}{' --maximize' * state.goal.maximize}"
+        raise ProjectError(f"{path} chose its best epoch with {flags}. {_ADVICE}")
+    if then.save_best and not now.save_best:
+        raise ProjectError(f"{path} kept its best model, and now save_best is off. {_ADVICE}")
     pairs = {part: (getattr(project.model.proto, part), getattr(former, part)) for part in _PARTS}
-    pairs |= {"seed": (project.seed, state.seed), "choice of the best epoch": (goal, state.goal)}
-    return [name for name, (now, then) in pairs.items() if now != then]
+    pairs |= {
+        "save_best": (now.save_best, then.save_best),
+        "monitor_interval": (now.monitor_interval, then.monitor_interval),
+        "patience": (goal.patience, state.goal.patience),
+        "seed": (project.seed, state.seed),
+    }
+    if changes := [name for name, (new, old) in pairs.items() if new != old]:
+        logger.warning("The run in %s had other settings: %s.", path, ", ".join(changes))
+
+
+def _best(folder: RunFolder, state: RunState) -> Epoch | None:
+    """The epoch whose model the folder holds."""
+    if folder.best.exists():
+        attachments = read_model(folder.best).attachments
+        return epoch_from_attachments(attachments, folder.best) or state.best
+    if state.best is not None:
+        logger.warning(
+            "%s, the model of epoch %d, is missing. The best of the epochs to come replaces it.",
+            *(folder.best, state.best.number),
+        )
+    return None
 
 
 def _from_report(report: Path, state: RunState) -> RunState:

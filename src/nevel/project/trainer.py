@@ -48,6 +48,11 @@ class Trainer:
             with within(f"the monitor {declared.name!r}"):
                 self._monitors.append(Monitor(project, declared, datasets))
 
+        former, state.digests = state.digests, datasets.digests()
+        for name, digest in state.digests.items():
+            if former.get(name, digest) != digest:
+                logger.warning("%s has changed since the checkpoint.", datasets[name].path)
+
         self._bindings = [optimizer.binding for optimizer in self.optimizers]
         self._bindings += [binding for monitor in self._monitors for binding in monitor.bindings]
         memory.recall(self._bindings, state.arrays)

@@ -1,6 +1,7 @@
 """The training loop."""
 
 import contextlib
+import math
 import time
 from pathlib import Path
 from typing import Any
@@ -94,13 +95,21 @@ def _run(trainer: Trainer, results: Results, folder: RunFolder, listener: Listen
         )
     if given_up:
         logger.info("%s has stopped improving, so training ends.", state.goal.monitor)
+    _announce_best(state, folder)
+    return "stopped early" if given_up else "finished"
+
+
+def _announce_best(state: RunState, folder: RunFolder) -> None:
+    goal = state.goal
+    losses = [goal.loss(epoch) for epoch in state.history if goal.monitor in epoch.scores]
     if state.best is not None:
         logger.info("%s holds the model of epoch %d.", folder.best, state.best.number)
-    elif not folder.best.exists():
-        raise DivergenceError(
-            f"{state.goal.monitor} was never a finite number, so no model is the best."
-        )
-    return "stopped early" if given_up else "finished"
+    elif folder.best.exists():  # nnabla's, which does not tell its epoch
+        logger.info("%s stays as it was.", folder.best)
+    elif losses and min(losses) == math.inf:
+        raise DivergenceError(f"{goal.monitor} was never a finite number, so no model is the best.")
+    else:  # the checkpoint has come without the best model, and no monitor has run since
+        logger.warning("The only model is the last one, %s.", folder.checkpoint(state.epochs))
 
 
 def _finish_epoch(trainer: Trainer, results: Results, started: float) -> None:
