@@ -1,3 +1,5 @@
+import contextlib
+import os
 import subprocess
 import sys
 
@@ -41,6 +43,42 @@ def test_an_interrupt_is_no_success(monkeypatch):
 
     monkeypatch.setattr(train, "run", interrupt)
     assert main(["train", "-c", "a", "-o", "b"]) == 130
+
+
+@pytest.fixture
+def unread():
+    """A pipe whose reader has gone."""
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as pipe:  # closing fails if output is still waiting
+        yield pipe
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="its pipes fail with another error")
+def test_a_closed_pipe_ends_a_command_in_silence(capsys, unread):
+    with contextlib.redirect_stdout(unread):
+        assert main(["version"]) == 141
+    assert capsys.readouterr().err == ""
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_results_that_cannot_be_written_are_a_failure(capsys):
+    with open("/dev/full", "w") as full, contextlib.redirect_stdout(full):
+        assert main(["version"]) == 255
+    assert "No space left" in capsys.readouterr().err
+
+
+def test_work_goes_on_when_nobody_reads_its_progress(monkeypatch, unread):
+    def work(arguments):
+        with display.progress_display("Training") as listener:
+            for done in range(4):
+                listener("", done, 4)
+
+    monkeypatch.setattr(train, "run", work)
+    monkeypatch.setattr(display, "_SECONDS_BETWEEN_LINES", 0)
+    unread.reconfigure(line_buffering=True)
+    with contextlib.redirect_stderr(unread):
+        assert main(["train", "-c", "a", "-o", "b"]) == 0
 
 
 @pytest.mark.parametrize("is_terminal", [False, True])

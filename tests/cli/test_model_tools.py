@@ -168,6 +168,12 @@ def test_parameters_come_back_from_text_whole_and_in_order(run, seed):
     assert Path("new/b.h5").read_bytes() == Path("a.h5").read_bytes()
 
 
+def test_text_from_another_model_in_the_folder_gives_a_warning(run, caplog):
+    Path("old~W.txt").write_text("()\n1")
+    run("decode_param -p m.nnp -o .")
+    assert "also holds 'old~W.txt', which" in caplog.text
+
+
 @pytest.mark.oracle
 def test_nnabla_writes_the_same_text_and_reads_ours(run, oracle):
     run("decode_param -p m.nnp -o ours")
@@ -215,9 +221,9 @@ def test_faulty_text_is_named_and_never_run(run, text, message):
 @pytest.mark.skipif(not shutil.which("dot"), reason="needs Graphviz")
 def test_draw_graph_keeps_names_as_text(run):
     write_model("m.nnp", model(TEXT.replace('"net"', '"../n"').replace('"x"', r'"<b>\\N"')))
-    run("draw_graph m.nnp -o out -f svg")
-    assert sorted(os.listdir("out")) == ["%2E.%2Fn", "%2E.%2Fn.svg"]
-    picture = Path("out/%2E.%2Fn.svg").read_text()
+    run("draw_graph m.nnp -f svg")
+    assert sorted(os.listdir("draw_out")) == ["%2E.%2Fn", "%2E.%2Fn.svg"]
+    picture = Path("draw_out/%2E.%2Fn.svg").read_text()
     assert r">&lt;b&gt;\N<" in picture and "R: 2 turns" in picture
     assert picture.count('class="edge"') == 8
 

@@ -1,9 +1,11 @@
 """Parse the command line, run the command, and turn a failure into one message."""
 
 import argparse
+import contextlib
 import functools
 import importlib
 import logging
+import os
 import signal
 import sys
 import traceback
@@ -47,6 +49,7 @@ COMMANDS = (
 
 FAILURE = 255  # as in nnabla
 _SIGNALLED = 128  # plus the signal's number, as a shell reports it
+_READER_GONE = _SIGNALLED + 13  # SIGPIPE, which Windows has no name for
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -56,17 +59,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     if "quiet" in arguments:
         logger.setLevel(max(level, logging.WARNING))
     try:
-        _module(arguments.command).run(arguments)
+        module_of(arguments.command).run(arguments)
+        print(end="", flush=True)  # results that cannot be delivered are a failure too
     except (Exception, KeyboardInterrupt) as error:
-        if "traceback" in arguments:
-            traceback.print_exc()
-        else:
-            print(f"nevel {arguments.command}: {_describe(error)}", file=sys.stderr)
-        if isinstance(error, KeyboardInterrupt):
-            return _SIGNALLED + (error.number if isinstance(error, Interrupted) else signal.SIGINT)
-        return FAILURE
+        with contextlib.suppress(OSError):
+            if "traceback" in arguments:
+                traceback.print_exc()
+            elif _status(error) != _READER_GONE:
+                print(f"nevel {arguments.command}: {_describe(error)}", file=sys.stderr)
+        return _status(error)
     finally:
         logger.setLevel(level)
+        _drop_undeliverable_output()
     return 0
 
 
@@ -75,7 +79,7 @@ def exit_with_status() -> NoReturn:
     sys.exit(main())
 
 
-def _module(command: str) -> ModuleType:
+def module_of(command: str) -> ModuleType:
     return importlib.import_module(f"nevel.cli.{command}")
 
 
@@ -94,12 +98,28 @@ def _parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name in COMMANDS:
-        module = _module(name)
+        module = module_of(name)
         summary = module.__doc__
         module.add_arguments(
             commands.add_parser(name, help=summary, description=summary, parents=[anywhere])
         )
     return parser
+
+
+def _status(error: BaseException) -> int:
+    if isinstance(error, KeyboardInterrupt):
+        return _SIGNALLED + (error.number if isinstance(error, Interrupted) else signal.SIGINT)
+    return _READER_GONE if isinstance(error, BrokenPipeError) and not error.filename else FAILURE
+
+
+def _drop_undeliverable_output() -> None:
+    """Python would try it again on its way out, complain, and exit with a status of its own."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def _describe(error: BaseException) -> str:

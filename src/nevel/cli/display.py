@@ -80,7 +80,8 @@ def _plain_lines(activity: str, unit: str) -> Listener:
             speed = (done - last[1]) / (now - last[0])
             left = datetime.timedelta(seconds=round((total - done) / speed))
             parts = f"{activity}: {done / total:.0%}", status, _speed(speed, unit), f"{left} left"
-            print(*filter(None, parts), sep=", ", file=sys.stderr)
+            with contextlib.suppress(OSError):  # the work outlives whoever was watching it
+                print(*filter(None, parts), sep=", ", file=sys.stderr)
             last = now, done
 
     return show
@@ -106,7 +107,10 @@ class _ConsoleHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         style = "yellow" if record.levelno >= logging.WARNING else None
-        self._console.out(record.getMessage(), style=style)
+        try:
+            self._console.out(record.getMessage(), style=style)
+        except OSError:  # the terminal is gone, and there may be a checkpoint still to write
+            self.handleError(record)
 
 
 @contextlib.contextmanager

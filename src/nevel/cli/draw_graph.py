@@ -7,9 +7,9 @@ from pathlib import Path
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("input", type=Path, help="the model: .nnp, .nntxt, .prototxt or .protobuf")
-    add("-o", "--output-dir", type=Path, default=Path(), help="the folder to write to (this one)")
+    add("-o", "--output-dir", type=Path, default=Path("draw_out"), help="the folder (%(default)s)")
     add("-n", "--network", action="append", help="a network to draw, instead of all of them")
-    add("-f", "--format", default="pdf", help="pdf, png, svg or another of Graphviz's (pdf)")
+    add("-f", "--format", default="png", help="png, pdf, svg or another of Graphviz's (png)")
 
 
 def run(arguments: argparse.Namespace) -> None:

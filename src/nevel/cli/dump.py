@@ -4,6 +4,8 @@ import argparse
 import json
 from pathlib import Path
 
+from nevel.base.logger import logger
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -17,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-I", "--import-format", type=str.upper, choices=["NNP"], help="the files' format")
     add("-E", "--nnp-import-executor-index", type=int, metavar="N", help="only this executor")
     add("--nnp-no-expand-network", action="store_true", help="leave loops rolled up")
+    add("--nnp-exclude-preprocess", action="store_true", help="has no effect, as in nnabla")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -26,6 +29,8 @@ def run(arguments: argparse.Namespace) -> None:
     from nevel.measure import outline
     from nevel.project.errors import within
 
+    if arguments.nnp_exclude_preprocess:
+        logger.warning("--nnp-exclude-preprocess has no effect.")
     model = read_model(arguments.files)
     with within(", ".join(map(str, arguments.files))):
         if arguments.nnp_import_executor_index is not None:

@@ -31,16 +31,13 @@ def write_folder(folder: Path, parameters: Mapping[str, SavedParameter]) -> None
         streams.write_bytes(folder / _file_name(name), text.encode())
         index[name] = {"dtype": array.dtype.name, "need_grad": need_grad}
     streams.write_bytes(folder / _INDEX, json.dumps(index, indent=2).encode())
+    if others := [path.name for name, path in _files_in(folder).items() if name not in index]:
+        logger.warning("%s also holds %s, which would be encoded too.", folder, listing(others))
 
 
 def read_folder(folder: Path) -> dict[str, SavedParameter]:
     """What the index does not list comes last, by name, and is trainable float32."""
-    files = {
-        urllib.parse.unquote(path.stem.replace("~", "/")): path
-        for path in sorted(folder.iterdir())
-        if path.suffix.lower() == ".txt" and not path.name.startswith(".")
-    }
-    if not files:
+    if not (files := _files_in(folder)):
         raise ModelError(f"{folder} holds no .txt files.")
     index = _read_index(folder / _INDEX)
     if missing := [name for name in index if name not in files]:
@@ -51,6 +48,14 @@ def read_folder(folder: Path) -> dict[str, SavedParameter]:
         dtype, need_grad = index.get(name, (np.dtype(np.float32), True))
         parameters[name] = SavedParameter(_read_array(files[name], dtype), need_grad)
     return parameters
+
+
+def _files_in(folder: Path) -> dict[str, Path]:
+    return {
+        urllib.parse.unquote(path.stem.replace("~", "/")): path
+        for path in sorted(folder.iterdir())
+        if path.suffix.lower() == ".txt" and not path.name.startswith(".")
+    }
 
 
 def _file_name(name: str) -> str:
