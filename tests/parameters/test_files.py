@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import nnabla.parameter as P
+from nevel.base.errors import NevelError
 from nevel.formats import schema
 from nevel.formats.model import FORMATS
 
@@ -65,6 +66,14 @@ def test_a_strict_load_lists_what_is_missing(path):
     with pytest.raises(ValueError, match="lacks the parameters 'z/b'"):
         P.load_parameters(path, strict=True)
     assert listed() == before
+
+
+def test_no_cut_of_a_protobuf_file_passes_a_strict_load():
+    fill()
+    P.save_parameters(file := io.BytesIO(), extension=".protobuf")
+    for length in range(len(data := file.getvalue())):
+        with pytest.raises(NevelError, match=r"not a whole|lacks the parameters"):
+            P.load_parameters(io.BytesIO(data[:length]), extension=".protobuf", strict=True)
 
 
 def test_the_messages_are_merged_into_proto(path):

@@ -141,6 +141,13 @@ def test_a_nan_cost_fails_and_keeps_the_last_good_model(shop):
     assert list(shop.report()) == [0]
 
 
+def test_a_missing_file_ends_training_with_its_row(shop):
+    np.save("x.npy", [1.0])
+    shop.dataset("train.csv", ["x.npy"] * 4 + ["gone.npy"], [3] * 5)
+    error = shop.error("train", shop.project(shop.optimizer()))
+    assert "train.csv, row 6" in error and "gone.npy" in error
+
+
 def test_a_nan_error_is_reported_and_never_best(shop):
     shop.dataset("valid.csv", ["nan"], [0])
     text = shop.project(shop.optimizer(), shop.monitor(), config="save_best: true")

@@ -67,7 +67,13 @@ def test_a_resumed_run_ends_as_the_unbroken_one_from_a_moved_folder(use_tier):
 
 @pytest.mark.parametrize(
     ("stored", "real"),
-    [("old/run/{}", "run"), ("C:\\old\\{}", "run"), ("other/{}", "other"), ("in/{}", "run/in")],
+    [
+        ("{}", "run"),
+        ("old/run/{}", "run"),
+        ("C:\\old\\{}", "run"),
+        ("other/{}", "other"),
+        ("in/{}", "run/in"),
+    ],
 )
 def test_the_paths_of_older_scripts_are_found(stored, real):
     _, solver = start()
@@ -78,6 +84,7 @@ def test_the_paths_of_older_scripts_are_found(stored, real):
     index = {"current_iter": 7, "params_path": stored.format("p.h5")}
     Path("run/c.json").write_text(json.dumps(index | {"": {"states_path": stored.format("s.h5")}}))
     saved = weights()
+    Path("p.h5").touch()  # a namesake in the working folder
     assert load_checkpoint("run/c.json", start(seed=1)[1]) == 7
     assert weights() == saved
 

@@ -132,6 +132,12 @@ def test_objects_take_their_cell_and_the_nearest_free_anchor(add, caplog):
     assert (labels[2] == -1).all()
 
 
+def test_an_anchor_that_no_box_is_nearest_to_stays_finite(add):
+    add("a.png", boxes="0 .5 .5 .125 .25\n" * 6)
+    assert run(DETECT) == 0
+    assert np.isfinite(np.loadtxt("out/data/a_region.csv", delimiter=",")).all()
+
+
 @pytest.mark.parametrize("mode", ["trimming", "padding"])
 def test_a_box_stays_on_its_pixels(tmp_path, mode):
     rng = np.random.RandomState(0)
