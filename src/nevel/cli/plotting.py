@@ -11,7 +11,7 @@ from nevel.base.extras import import_extra
 
 def add_arguments(parser: argparse.ArgumentParser, kind: str) -> None:
     add = parser.add_argument
-    add("infile", type=Path, nargs="+", help=f"the .{kind}.txt files of monitors")
+    add("inputs", type=Path, nargs="+", help=f"the .{kind}.txt files of monitors")
     add("-l", "--label", action="append", help="the name of a curve, once for each file")
     add("-o", "--outfile", type=Path, help="the picture to write, instead of opening a window")
     add("-x", "--xlabel", help="the text under the x axis")
@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser, kind: str) -> None:
 
 def draw(arguments: argparse.Namespace, plot: Callable[[Path], None], ylabel: str = "") -> None:
     """Make the figure. `plot` draws one file on the current axes."""
-    files = arguments.infile
+    files = arguments.inputs
     labels = arguments.label or [str(file).replace("$", r"\$") for file in files]
     if len(labels) != len(files):
         raise NevelError(f"There are {len(files)} file(s) but {len(labels)} label(s).")

@@ -1,0 +1,8 @@
+"""The commands `decode_param` and `encode_param`."""
+
+from nevel.cli.functions import (
+    add_decode_param_command,
+    add_encode_param_command,
+    decode_param_command,
+    encode_param_command,
+)

@@ -1,0 +1,8 @@
+"""The commands `forward` and `infer`."""
+
+from nevel.cli.functions import (
+    add_forward_command,
+    add_infer_command,
+    forward_command,
+    infer_command,
+)
