@@ -20,7 +20,7 @@ def model_of(build, *shapes, free=True, seed=0):
         made = made if isinstance(made, list | tuple) else [made]
         parameters, rng = nn.get_parameters(grad_only=False), np.random.default_rng(seed)
         for name, each in parameters.items():
-            each.d = rng.uniform(0.5 if name.endswith("var") else -1, 1, each.shape)
+            each.d = rng.uniform(0.5 if name.endswith("var") else -1, 1, each.shape).astype("f4")
         network = {
             "name": "net",
             "batch_size": ((shapes and shapes[0]) or [1])[0],

@@ -99,7 +99,7 @@ class ApiLevelInfo:
         return self._functions[func_name].layout
 
     def get_func_uniq_name(self, func_name: str) -> str:
-        return f"{func_name}_{self.get_argument_code(func_name)}"
+        return f"{func_name}_{self.get_argument_code(func_name) or 'Empty'}"
 
 
 def get_api_level_info() -> ApiLevelInfo:

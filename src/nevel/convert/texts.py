@@ -17,7 +17,7 @@ _NUMBER_TYPES = ("ALL", "FLOAT32", "FIXED16", "FIXED8")
 
 def _text_of(path: Path) -> str:
     limits.check_size(str(path), path.stat().st_size, _MOST_BYTES)
-    return read_text(str(path))
+    return read_text(path)
 
 
 def read_yaml(path: Path) -> Any:

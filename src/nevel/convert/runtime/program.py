@@ -78,7 +78,8 @@ def _values(model: Model) -> Iterator[Value]:
         if name in fed or variable.parent is not None:
             pass
         elif declared.type == "Parameter" and name not in generators:
-            value.is_parameter, value.data = True, model.parameters[name].array
+            value.is_parameter = True
+            value.data = model.parameters[name].array.astype(np.float32, copy=False)
         elif source.type:
             if source.type.startswith(("Normal", "Uniform")):
                 logger.warning("%r is drawn once, and is then the same at every run.", name)

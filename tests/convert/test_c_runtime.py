@@ -1,0 +1,147 @@
+"""C source, and both outputs on Sony's runtime if NNABLA_C_RUNTIME names a build of it."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import nnabla.functions as F
+import nnabla.parametric_functions as PF
+from nevel.convert.inference import executors_of, names_of
+from nevel.formats.model import read_model, write_model
+from tests.convert.models import model_of, nevel, noise, run, saved, small_net
+
+RUNTIME = Path(os.environ.get("NNABLA_C_RUNTIME", "")).resolve()
+needs_runtime = pytest.mark.skipif(
+    not os.environ.get("NNABLA_C_RUNTIME"), reason="NNABLA_C_RUNTIME does not name Sony's C runtime"
+)
+HOSTILE = '9 */ a\\\n#error "b" ??/ $(c) é'
+
+
+def hostile(path):
+    model = model_of(small_net, (2, 2, 6, 6))
+    (network,), (executor,) = model.proto.network, model.proto.executor
+    network.name = executor.network_name = "../" + HOSTILE
+    network.function[0].name = network.function[0].input[0] = HOSTILE
+    network.variable[0].name = executor.data_variable[0].variable_name = HOSTILE
+    write_model(path, model)
+    return path
+
+
+def as_source(model, folder):
+    assert nevel("convert", "-b", 2, "-O", "CSRC", model, folder) == 0
+    libraries = (f"-L{RUNTIME}/build/src/{name}" for name in ("functions", "runtime"))
+    flags = f"CFLAGS=-Werror -isystem {RUNTIME}/include", f"LDFLAGS={' '.join(libraries)}"
+    subprocess.run(["make", "-s", "-C", folder, *flags], check=True)
+    return list(folder.glob("*_example"))
+
+
+def as_nnb(model, folder):
+    assert nevel("convert", "-b", 2, "--api", 44, model, folder / "m.nnb") == 0
+    return [RUNTIME / "build/src/nnablart/nnablart", "infer", folder / "m.nnb"]
+
+
+def check(route, model, feeds, expected, folder):
+    command, (executor, *_) = route(model, folder), executors_of(read_model(model))
+    for number, name in enumerate(names_of(executor.data_variable)):
+        feeds[name].tofile(path := folder / f"{number}.bin")
+        command.append(path)
+    subprocess.run([*command, folder / "y"], check=True, capture_output=True)
+    for number, name in enumerate(names_of(executor.output_variable)):
+        found = np.fromfile(folder / f"y_{number}.bin", "f4")
+        np.testing.assert_allclose(found, expected[name].ravel(), 1e-4, 1e-5, err_msg=str(model))
+
+
+@needs_runtime
+@pytest.mark.shared
+@pytest.mark.parametrize("route", [as_source, as_nnb])
+def test_the_public_models(route, shared, tmp_path):
+    models = sorted(shared.glob("public/**/*.nnp"))
+    assert models
+    for number, model in enumerate(models):
+        arrays = np.load(model.with_name("expected.npz"))
+        feeds, expected = (
+            {key.removeprefix(side): arrays[key] for key in arrays} for side in ("in/", "out/")
+        )
+        check(route, model, feeds, expected, tmp_path / str(number))
+
+
+def recurrent(x, h, c):
+    y, *_ = PF.lstm(x, h, c, bidirectional=True, training=False)
+    return PF.gru(y, h, bidirectional=True, training=False)
+
+
+def from_the_end(x):
+    h = F.slice(F.softmax(x, axis=-1), (0, -2, 1), (2, 3, 4), (1, 1, 2))
+    return F.sum(F.stack(h, F.pad(h[:, :, :1], (0, 1), "constant", 2), axis=-1), (-1, 1))
+
+
+def binary(x):
+    h = PF.binary_weight_convolution(PF.binary_connect_convolution(x, 4, (2, 2)), 2, (1, 1))
+    return PF.binary_weight_affine(PF.binary_connect_affine(h, 5), 3)
+
+
+def products(x):
+    return F.batch_matmul(F.batch_matmul(x, x, transpose_a=True), x, transpose_b=True)
+
+
+GRAPHS = [
+    (recurrent, [(3, 2, 5), (1, 2, 2, 4), (1, 2, 2, 4)]),
+    (from_the_end, [(2, 3, 4)]),
+    (binary, [(2, 2, 3, 3)]),
+]
+
+
+@needs_runtime
+@pytest.mark.parametrize(
+    ("route", "build", "shapes"),
+    [(route, *graph) for route in (as_source, as_nnb) for graph in GRAPHS]
+    + [(as_source, products, [(2, 3, 4)])],
+)
+def test_what_is_rewritten_for_the_runtime(route, build, shapes, tmp_path):
+    made = model_of(build, *shapes, free=False)
+    made.proto.network[0].batch_size = 2
+    write_model(model := tmp_path / "m.nnp", made)
+    feeds = {f"x{i}": noise(*shape, seed=i) for i, shape in enumerate(shapes)}
+    check(route, model, feeds, run(model, feeds), tmp_path / "out")
+
+
+@needs_runtime
+def test_any_name_compiles(tmp_path):
+    model, feeds = hostile(tmp_path / "m.nnp"), {HOSTILE: noise(2, 2, 6, 6)}
+    check(as_source, model, feeds, run(model, feeds), tmp_path / "out")
+
+
+def test_names_stay_inside_comments(tmp_path):
+    assert nevel("convert", "-O", "CSRC", hostile(tmp_path / "m.nnp"), tmp_path / "c") == 0
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["c", "m.nnp"]
+    for path in (tmp_path / "c").iterdir():
+        assert re.fullmatch(r"GNUmakefile|[A-Za-z]\w*\.[ch]", path.name, re.ASCII)
+        code = re.sub(r"/\*.*?\*/", "", path.read_text(encoding="ascii"), flags=re.DOTALL)
+        assert not re.search(r'#error|"b"|\?\?|\$\(c\)|\*/', code)
+
+
+def test_the_interface_and_the_exact_weights(tmp_path):
+    model = saved(tmp_path / "m.nnp", lambda x: PF.affine(x, 2), (4, 3))
+    assert nevel("convert", "-O", "CSRC", model, tmp_path / "c") == 0
+    header = (tmp_path / "c/net_inference.h").read_text()
+    sizes = dict(re.findall(r"#define NNABLART_NET_(\w+)_SIZE \((\d+)\)", header))
+    assert sizes == {"INPUT0": "3", "OUTPUT0": "2", "PARAM0": "6", "PARAM1": "2"}
+    assert "void *nnablart_net_allocate_context(void **params);" in header
+    numbers = re.findall(r"(\S+)f,", (tmp_path / "c/net_parameters.c").read_text())
+    weight, bias = (each.array for each in read_model(model).parameters.values())
+    np.testing.assert_array_equal(np.float32(numbers), [*weight.T.ravel(), *bias])
+
+
+def test_source_that_could_not_run_is_not_written(tmp_path, capsys):
+    def build(x):
+        return F.gelu(F.max_pooling(x, (2, 2), channel_last=True))[:, ::-1]
+
+    model = saved(tmp_path / "m.nnp", build, (1, 4, 4, 2))
+    assert nevel("convert", "-O", "CSRC", model, tmp_path / "c") == 255
+    error = capsys.readouterr().err
+    assert all(each in error for each in ("GELU: it has no", "lacks channel_last", "backward"))
+    assert not (tmp_path / "c").exists()
