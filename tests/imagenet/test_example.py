@@ -11,7 +11,7 @@ import nnabla as nn
 from nevel.cli import main
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "imagenet"
-MODEL = "--depth 8 --width 8 --num-classes 10 --image-shape 3,16,16"
+MODEL = "--depth 8 --width 16 --num-classes 10 --image-shape 3,16,16"
 
 
 @pytest.fixture
@@ -41,11 +41,11 @@ def test_it_learns_real_digits_and_predicts(example, run, tmp_path):
         assert main(["pack", f"{tmp_path}/{part}", f"{tmp_path}/{part}.rec"]) == 0
     *_, last = run(
         f"--data-train {tmp_path}/train.rec --data-val {tmp_path}/val.rec --data-backend mxnet "
-        "--data-val-resize 16 --min-random-area 0.9 --random-mirror 0 --batch-size 96 "
-        f"--num-epochs 3 --warmup-epochs 0.3 --lr 0.3 --checkpoints {tmp_path}/out"
+        "--data-val-resize 16 --min-random-area 0.9 --random-mirror 0 --batch-size 48 "
+        f"--num-epochs 2 --warmup-epochs 0.2 --lr 0.1 --checkpoints {tmp_path}/out"
     )
     top1, top5 = map(float, re.findall(r"([\d.]+)%", last))
-    assert top1 > 80 and top5 > 97
+    assert top1 > 90 and top5 > 97
     zero = min((tmp_path / "val" / "0").iterdir())
     assert run(f"--checkpoints {tmp_path}/out --data-pred {zero}")[0].startswith("class 0")
 
