@@ -16,9 +16,12 @@ from nevel.formats.messages import Message
 from nevel.graph import Function, Variable, modes
 from nevel.nnp.arguments import read_arguments, sized_arguments
 from nevel.nnp.initial import initial_values
-from nevel.ops import REGISTRY
+from nevel.ops import REGISTRY, logic
 from nevel.ops.declare import Op
 from nevel.parameters import get_parameter, set_parameter
+
+_TESTS = {op for op in REGISTRY.values() if op.kernel.__module__ == logic.__name__}
+"""Comparisons and logic, whose results are flat wherever they have a slope."""
 
 
 @dataclasses.dataclass
@@ -138,6 +141,8 @@ class _Builder:
             if output.shape not in self.checked_shapes:
                 limits.check_shape(f"its output {name!r}", output.shape)
                 self.checked_shapes.add(output.shape)
+            if op in _TESTS:  # a file has no other way to stop a gradient short of them
+                output.need_grad = False
             self._keep(name, output)
 
     def finish(self) -> Network:

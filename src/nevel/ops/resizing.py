@@ -170,6 +170,35 @@ def _onnx_axes(x: Shape, roi: Floats, scales: Floats, sizes: Ints, placing: str)
     return list(map(_Axis, x, new, factors, bounds, bounds[len(x) :]))
 
 
+def onnx_resizing(
+    x: Shape,
+    roi: Floats,
+    scales: Floats,
+    sizes: Ints,
+    placing: str,
+    mode: str,
+    cubic_coeff_a: float,
+    exclude_outside: bool,
+    nearest_mode: str,
+) -> tuple[Resizing, np.ndarray]:
+    """The taps, and a mask of the new elements that lie outside `x`."""
+    taps, outside = {}, np.zeros([1] * len(x), bool)
+    for number, axis in enumerate(_onnx_axes(x, roi, scales, sizes, placing)):
+        if axis.scale == 1:
+            continue
+        places = _PLACINGS[placing](axis)
+        if mode == "nearest":
+            taps[number] = Taps.nearest(_ROUNDINGS[nearest_mode](places), axis.old)
+        elif mode == "linear":
+            taps[number] = Taps.linear(places, axis.old)
+        else:
+            taps[number] = Taps.cubic(places, axis.old, cubic_coeff_a, exclude_outside)
+        if placing == "tf_crop_and_resize":
+            beyond = (places < 0) | (places > axis.old - 1)
+            outside = outside | beyond.reshape(-1, *[1] * (len(x) - number - 1))
+    return Resizing(x, taps), outside
+
+
 def onnx_resize_shape(
     x: Shape,
     roi: Floats,
@@ -222,22 +251,10 @@ def onnx_resize(
     each axis, and fills what lies outside `x` with `extrapolation_value` (0 by default). An axis
     with a scale of 1 stays as it is in every mode.
     """
-    placing, taps = coordinate_transformation_mode, {}
-    outside = np.zeros([1] * x.ndim, bool)
-    for number, axis in enumerate(_onnx_axes(x.shape, roi, scales, sizes, placing)):
-        if axis.scale == 1:
-            continue
-        places = _PLACINGS[placing](axis)
-        if mode == "nearest":
-            taps[number] = Taps.nearest(_ROUNDINGS[nearest_mode](places), axis.old)
-        elif mode == "linear":
-            taps[number] = Taps.linear(places, axis.old)
-        else:
-            taps[number] = Taps.cubic(places, axis.old, cubic_coeff_a, bool(exclude_outside))
-        if placing == "tf_crop_and_resize":
-            beyond = (places < 0) | (places > axis.old - 1)
-            outside = outside | beyond.reshape(-1, *[1] * (x.ndim - number - 1))
-    y = Resizing(x.shape, taps).forward(x)
+    weighting = mode, cubic_coeff_a, bool(exclude_outside), nearest_mode
+    placing = coordinate_transformation_mode
+    resizing, outside = onnx_resizing(x.shape, roi, scales, sizes, placing, *weighting)
+    y = resizing.forward(x)
     if not outside.any():
         return y
     return y.masked_fill(torch.as_tensor(outside, device=x.device), extrapolation_value)

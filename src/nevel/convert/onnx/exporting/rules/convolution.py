@@ -5,11 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from nevel.array import Shape
-from nevel.convert.onnx.errors import Refusal
 from nevel.convert.onnx.exporting.rules import arrangement
 from nevel.convert.onnx.exporting.rules.normalization import batch_normalization
 from nevel.convert.onnx.exporting.rules.planes import from_planes, planes_shape, to_planes
-from nevel.convert.onnx.exporting.rules.quantization import binarized
+from nevel.convert.onnx.exporting.rules.quantization import binarized, partly_powers
 from nevel.convert.onnx.exporting.rules.table import RULES, rule
 from nevel.convert.onnx.exporting.tensors import Tensor, node
 from nevel.ops.declare import Floats, Ints
@@ -72,8 +71,13 @@ def deconvolution(
     channel_last: bool = False,
     output_padding: Ints = (),
 ) -> Tensor:
-    if min(pad) < 0:
-        raise Refusal("ConvTranspose takes no negative `pad`")
+    if min(pad) < 0:  # margins that no filter reaches hold just the bias
+        margins, last = [max(-width, 0) for width in pad], [0] * channel_last
+        within = Tensor(result).pad(*[[-each for each in margins] + last] * 2).shape
+        sweep = tuple(max(width, 0) for width in pad), stride, dilation, group
+        y = deconvolution(x, weight, None, *sweep, within, channel_last, output_padding)
+        y = y.pad(margins + last, margins + last)
+        return y if bias is None else y + bias.reshape(-1, *[1] * len(pad) * (not channel_last))
     options = {"pads": pad * 2, "strides": stride, "dilations": dilation, "group": group}
     extra = {"output_padding": output_padding} if any(output_padding) else {}
     return _sweep("ConvTranspose", x, weight, bias, result, channel_last, **options, **extra)
@@ -128,6 +132,55 @@ def binary_convolution(
 ) -> Tensor:
     binary = binarized(weight, quantize_zero_to, None if alpha is None else range(1, weight.ndim))
     return convolution(x, binary, bias, pad, stride, dilation, group, result)
+
+
+@rule("INQConvolution")
+def inq_convolution(
+    x: Tensor,
+    weight: Tensor,
+    indicator_fixedweights: Tensor,
+    bias: Tensor | None,
+    pad: Ints,
+    stride: Ints,
+    dilation: Ints,
+    group: int,
+    num_bits: int,
+    inq_iterations: Ints,
+    result: Shape,
+) -> Tensor:
+    fixed = partly_powers(weight, indicator_fixedweights, num_bits, inq_iterations)
+    return convolution(x, fixed, bias, pad, stride, dilation, group, result)
+
+
+@rule("DeformableConvolution")
+def deformable_convolution(
+    x: Tensor,
+    weight: Tensor,
+    offset: Tensor,
+    mask: Tensor | None,
+    bias: Tensor | None,
+    pad: Ints,
+    stride: Ints,
+    dilation: Ints,
+    group: int,
+    deformable_group: int,
+    channel_last: bool,
+    result: Shape,
+) -> Tensor:
+    """nnabla has an offset and a mask for each pixel, and ONNX for each window."""
+    if mask is not None and mask.ndim == 1:
+        mask, bias = None, mask
+    shape = planes_shape(result, 2, channel_last)
+
+    def per_window(maps: Tensor) -> Tensor:
+        rows, columns = (slice(0, n * s, s) for n, s in zip(shape[2:], stride, strict=True))
+        return to_planes(maps, 2, channel_last)[:, :, rows, columns]
+
+    terms = [to_planes(each, 2, channel_last) for each in (x, weight)]
+    options = {"pads": pad * 2, "strides": stride, "dilations": dilation, "group": group}
+    maps = per_window(offset), bias, mask and per_window(mask)
+    y = node("DeformConv", shape, *terms, *maps, **options, offset_group=deformable_group)
+    return from_planes(y, channel_last)
 
 
 @rule("FusedConvolution")

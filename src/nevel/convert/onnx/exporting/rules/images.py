@@ -8,32 +8,32 @@ import numpy as np
 
 from nevel.array import Shape
 from nevel.convert.onnx.errors import Refusal
+from nevel.convert.onnx.exporting.rules.elementwise import round_half_away
 from nevel.convert.onnx.exporting.rules.planes import from_planes, planes_shape, to_planes
 from nevel.convert.onnx.exporting.rules.table import rule
 from nevel.convert.onnx.exporting.tensors import Tensor, concatenate, constant, each, ints, node
 from nevel.ops.declare import Floats, Ints
-from nevel.ops.resizing import interpolation
-from nevel.ops.taps import Taps
+from nevel.ops.resizing import interpolation, onnx_resizing
+from nevel.ops.taps import Resizing
 
 _BORDERS = {"zero": "zeros", "repeat": "border", "reflect": "reflection"}
 
 
-def _repeated(x: Tensor, factors: Sequence[int]) -> Tensor:
-    shape = tuple(size * factor for size, factor in zip(x.shape, factors, strict=True))
-    placing = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-    return node("Resize", shape, x, scales=np.float32(factors), mode="nearest", **placing)
-
-
-def _mixed(x: Tensor, axis: int, taps: Taps) -> Tensor:
-    if taps.weights is None:
-        return x.take(taps.sources[0], axis)
-    weights = taps.weights.reshape(*taps.weights.shape, *[1] * (x.ndim - axis - 1))
-    return (x.take(taps.sources, axis) * weights).reduce("Sum", [axis], keep=False)
+def _resized(x: Tensor, resizing: Resizing) -> Tensor:
+    for axis, (sources, weights) in resizing.steps:
+        if weights is None:
+            x = x.take(sources[0], axis)
+        else:
+            weights = weights.reshape(*weights.shape, *[1] * (x.ndim - axis - 1))
+            x = (x.take(sources, axis) * weights).reduce("Sum", [axis], keep=False)
+    return x
 
 
 @rule("Unpooling")
 def unpooling(x: Tensor, result: Shape) -> Tensor:
-    return _repeated(x, [new // old for new, old in zip(result, x.shape, strict=True)])
+    factors = np.float32([new // old for new, old in zip(result, x.shape, strict=True)])
+    placing = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    return node("Resize", result, x, scales=factors, mode="nearest", **placing)
 
 
 @rule("Interpolate")
@@ -55,17 +55,12 @@ def interpolate(
         planes, shape = to_planes(x, rank, channel_last), planes_shape(result, rank, channel_last)
         options = {"mode": mode, "coordinate_transformation_mode": placing}
         return from_planes(node("Resize", shape, planes, sizes=shape, **options), channel_last)
-    steps = interpolation(x.shape, output_size, mode, *flags).steps
-    if mode == "nearest" and all(
-        np.array_equal(
-            taps.sources[0], np.arange(x.shape[axis]).repeat(result[axis] // x.shape[axis])
-        )
-        for axis, taps in steps
-    ):
-        return unpooling(x, result)
-    for axis, taps in steps:
-        x = _mixed(x, axis, taps)
-    return x
+    resizing = interpolation(x.shape, output_size, mode, *flags)
+    for axis, taps in resizing.steps:
+        repeats = np.arange(x.shape[axis]).repeat(result[axis] // x.shape[axis])
+        if not np.array_equal(taps.sources, [repeats]):
+            return _resized(x, resizing)
+    return unpooling(x, result)
 
 
 @rule("ONNXResize")
@@ -82,22 +77,19 @@ def onnx_resize(
     nearest_mode: str,
     result: Shape,
 ) -> Tensor:
-    if coordinate_transformation_mode == "tf_half_pixel_for_nn":
-        raise Refusal("opset 13 dropped the mode tf_half_pixel_for_nn")
-    return node(
-        "Resize",
-        result,
-        x,
-        roi=roi or None,
-        scales=scales or None,
-        sizes=sizes or None,
-        mode=mode,
-        coordinate_transformation_mode=coordinate_transformation_mode,
-        cubic_coeff_a=cubic_coeff_a,
-        exclude_outside=exclude_outside if mode == "cubic" else None,
-        extrapolation_value=extrapolation_value,
-        nearest_mode=nearest_mode if mode == "nearest" else None,
-    )
+    """Runtimes take a Resize of the height and width of planes. The rest is spelled out."""
+    placing = coordinate_transformation_mode
+    weighting = mode, cubic_coeff_a, bool(exclude_outside), nearest_mode
+    resizing, outside = onnx_resizing(x.shape, roi, scales, sizes, placing, *weighting)
+    if x.ndim != 4 or placing.startswith("tf_") or any(axis < 2 for axis, _ in resizing.steps):
+        y = _resized(x, resizing)
+        return constant(outside).choose(extrapolation_value, y) if outside.any() else y
+    options: dict[str, object] = {"mode": mode, "coordinate_transformation_mode": placing}
+    if mode == "nearest":
+        options |= {"nearest_mode": nearest_mode}
+    elif mode == "cubic":
+        options |= {"cubic_coeff_a": cubic_coeff_a, "exclude_outside": exclude_outside}
+    return node("Resize", result, x, scales=scales or None, sizes=sizes or None, **options)
 
 
 def _pixels(size: Ints) -> np.ndarray:
@@ -126,6 +118,10 @@ def warp_by_grid(
     if x.ndim == 5 and opset < 20:
         raise Refusal("it needs opset 20 or later for volumes")
     planes = to_planes(x, x.ndim - 2, channel_last)
+    if mode == "nearest":  # ONNX would round a half to even, so the points move to their pixels
+        sides = np.array(planes.shape[:1:-1], float)
+        half, middle = np.maximum(sides - align_corners, 1) / 2, (sides - 1) / 2
+        grid = (round_half_away(grid * half + middle) - middle) / half
     mode = "bilinear" if mode == "linear" and opset < 20 else mode
     options = {"mode": mode, "padding_mode": _BORDERS[padding_mode], "align_corners": align_corners}
     shape = (*planes.shape[:2], *grid.shape[1:-1])

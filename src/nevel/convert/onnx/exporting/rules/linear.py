@@ -1,15 +1,17 @@
 """Matrix products, and the other functions of matrices."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from nevel.convert.onnx.exporting.rules.quantization import binarized
+from nevel.array import Shape
+from nevel.convert.onnx.exporting.rules.quantization import binarized, partly_powers
 from nevel.convert.onnx.exporting.rules.table import RULES, rule
 from nevel.convert.onnx.exporting.tensors import Tensor, constant, each, ints, node
+from nevel.ops.declare import Ints
 
 RULES.update(
-    Einsum=lambda x, equation, result: node("Einsum", result, *x, equation=equation),
     BatchDet=lambda x, result: node("Det", result, x),
     BatchLogdet=lambda x, result: each("Log", abs(node("Det", result, x))),
     EyeLike=lambda x, k: each("EyeLike", x, k=k),
@@ -40,6 +42,38 @@ def binary_affine(
 @rule("BatchMatmul")
 def batch_matmul(a: Tensor, b: Tensor, transpose_a: bool, transpose_b: bool) -> Tensor:
     return (a.move(-1, -2) if transpose_a else a) @ (b.move(-1, -2) if transpose_b else b)
+
+
+@rule("Einsum")
+def einsum(x: Sequence[Tensor], equation: str, result: Shape) -> Tensor:
+    """ONNX wants every ellipsis to have the same rank, and runtimes want the result spelled out."""
+    given, arrow, kept = equation.replace(" ", "").partition("->")
+    terms, letters = given.split(","), [letter for letter in given if letter.isalpha()]
+    if not arrow:
+        once = sorted(letter for letter in letters if letters.count(letter) == 1)
+        kept = "..." * ("..." in given) + "".join(once)
+    spans = [y.ndim - len(term.replace("...", "")) for y, term in zip(x, terms, strict=True)]
+
+    def widened(y: Tensor, term: str, span: int) -> Tensor:
+        head, dots, _ = term.partition("...")
+        ones = [1] * (max(spans) - span) if dots else []
+        return y.reshape(*y.shape[: len(head)], *ones, *y.shape[len(head) :])
+
+    return node("Einsum", result, *map(widened, x, terms, spans), equation=f"{given}->{kept}")
+
+
+@rule("INQAffine")
+def inq_affine(
+    x: Tensor,
+    weight: Tensor,
+    indicator_fixedweights: Tensor,
+    bias: Tensor | None,
+    base_axis: int,
+    num_bits: int,
+    inq_iterations: Ints,
+) -> Tensor:
+    fixed = partly_powers(weight, indicator_fixedweights, num_bits, inq_iterations)
+    return affine(x, fixed, bias, base_axis)
 
 
 @rule("MatrixDiag")

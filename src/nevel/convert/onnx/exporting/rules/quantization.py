@@ -5,10 +5,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from nevel.convert.onnx.errors import Refusal
 from nevel.convert.onnx.exporting.rules.elementwise import round_half_away, sign
 from nevel.convert.onnx.exporting.rules.reductions import ranked
 from nevel.convert.onnx.exporting.rules.table import RULES, rule
 from nevel.convert.onnx.exporting.tensors import Tensor, each, full
+from nevel.ops.declare import Ints
 from nevel.ops.quantization import INTEGER_TYPES
 
 RULES.update(
@@ -21,6 +23,17 @@ RULES.update(
 def binarized(weight: Tensor, zero: float, scaled_along: Iterable[int] | None) -> Tensor:
     signs = sign(weight, zero)
     return signs if scaled_along is None else signs * abs(weight).reduce("Mean", scaled_along)
+
+
+def partly_powers(weight: Tensor, fixed: Tensor, num_bits: int, stages: Ints) -> Tensor:
+    """The weights of an INQ function in its first run."""
+    if stages[-1:] != (0,) and 0 in stages:
+        raise Refusal("its first run would choose more weights to fix")
+    exponents = each("Floor", each("Log", abs(weight) / 0.75) / math.log(2))
+    lowest = exponents.reduce("Max", range(weight.ndim)) + (1 - 2 ** (num_bits - 2))
+    powers = each("Pow", 2, each("Max", exponents, lowest)) * each("Sign", weight)
+    powers = (abs(weight) < each("Pow", 2, lowest - 1)).choose(0, powers)
+    return powers if 0 in stages else fixed.as_bool().choose(powers, weight)
 
 
 @rule("FixedPointQuantize")

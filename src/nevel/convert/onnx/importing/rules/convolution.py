@@ -56,3 +56,30 @@ def conv_transpose(
     y = apply("Deconvolution", x, w, **sweep)
     y = y.pad((-windows.before).tolist(), (extra - windows.after).tolist())
     return y if b is None else y + b.along(1, y.ndim)
+
+
+@rule("DeformConv", ignores=("kernel_shape",))
+def deform_conv(
+    x: Value,
+    w: Value,
+    offset: Value,
+    b: Value | None = None,
+    mask: Value | None = None,
+    *,
+    group: int,
+    offset_group: int,
+    pads: Ints = None,
+    strides: Ints = None,
+    dilations: Ints = None,
+) -> Value:
+    """ONNX has an offset and a mask for each window, and nnabla for each pixel."""
+    windows = Windows(x.shape, w.shape[2:], strides, dilations).padded(pads, "NOTSET")
+    x = x.pad(windows.before.tolist(), windows.after.tolist())
+
+    def per_pixel(maps: Value) -> Value:
+        maps = apply("Unpooling", maps, kernel=windows.stride)
+        return maps.pad([0, 0], np.subtract(x.shape[2:], maps.shape[2:]).tolist())
+
+    sweep = {"stride": windows.stride, "dilation": windows.dilation, "group": group}
+    terms = per_pixel(offset), mask and per_pixel(mask), b
+    return apply("DeformableConvolution", x, w, *terms, **sweep, deformable_group=offset_group)

@@ -78,6 +78,9 @@ def _pooling(kind: str) -> Translation:
             return _pooled(f"{kind}Pooling", x, windows, windows.before, **options)
         if kind == "Max":
             return _combined("Max", x, windows, counts)
+        overhanging = count_include_pad and (windows.overhang(counts) > windows.after).any()
+        if overhanging and (windows.dilation > 1).any():
+            raise Refusal("runtimes differ on whether what a dilated window overhangs is counted")
         return _combined("Sum", x, windows, counts) / _counted(
             windows, counts, bool(count_include_pad)
         )

@@ -1,0 +1,28 @@
+"""A cheap sample of ONNX's node tests. `node_cases.py` runs them all."""
+
+import importlib
+
+import pytest
+from onnx.backend.test.case import node
+
+from tests.convert.onnx.node_cases import is_in_scope, judge
+
+SAMPLE = """
+    argmax batchnorm clip convinteger dequantizelinear gathernd gru hardmax instancenorm lrn lstm
+    matmul mod onehot pad prelu reversesequence rmsnormalization rotaryembedding round scan
+    scatterelements slice topk unique
+"""
+MAY_BE_REFUSED = ("peepholes", "test_scan_sum", "with_reduction", "_mean")
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("family", SAMPLE.split())
+def test_the_cases_of_an_operator_pass(family, tmp_path):
+    start = len(node._NodeTestCases)  # importing a module of cases adds them to this list
+    importlib.import_module(f"{node.__name__}.{family}")
+    cases = list(filter(is_in_scope, node._NodeTestCases[start:]))
+    assert cases
+    for case in cases[:: len(cases) // 8 + 1]:
+        outcome, reason = judge(case, tmp_path)
+        excused = outcome == "refused" and any(part in case.name for part in MAY_BE_REFUSED)
+        assert outcome == "passed" or excused, f"{case.name}: {reason}"
