@@ -6,6 +6,7 @@ from pathlib import Path
 from onnx import defs
 
 from nevel.convert.onnx import EXPORT_RULES, IMPORT_RULES
+from nevel.convert.onnx.importing.functions import has_definition
 from nevel.ops import REGISTRY
 
 PAGE = Path(__file__).parents[3] / "docs/converting.md"
@@ -23,7 +24,7 @@ def table():
     exported |= dict.fromkeys(REGISTRY.keys() - exported.keys(), "**not supported**")
     for schema in defs.get_all_schemas():
         if not schema.domain:
-            defined = schema.has_function or schema.has_context_dependent_function
+            defined = has_definition(schema) and "Sequence" not in schema.name  # tensors only
             imported.setdefault(
                 schema.name, "by ONNX's definition" if defined else "**not supported**"
             )

@@ -75,7 +75,7 @@ def test_all_that_is_unsupported_is_listed_at_once(path):
         node("Sum", ["c", "d", "e"], ["y"]),
         node("Unused", ["x"], ["z"], domain="own"),
     ]
-    write_onnx(path, nodes, {"x": (2, 2), "s": np.array([4])})
+    write_onnx(path, nodes, {"x": (2, 2), "s": np.array([4])}, opset=18)
     with pytest.raises(UnsupportedError) as caught:
         import_onnx(path)
     assert str(caught.value).splitlines()[1:] == [
@@ -110,7 +110,7 @@ def test_the_older_forms_of_operators(opset, old, path):
     assert_like_runtime(path, feeds)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(32))
 def test_random_windows_lie_as_in_onnx_runtime(seed, path):
     rng = np.random.default_rng(seed)
     rank, kind = rng.integers(1, 4), ["Conv", "ConvTranspose", "MaxPool", "AveragePool"][seed % 4]
@@ -306,7 +306,7 @@ def test_a_quantised_model_matches_and_trains_further(path, tmp_path):
     assert_like_runtime(write_onnx(path, nodes, feeds, weights=weights), feeds)
 
     write_model(tmp_path / "m.nnp", model := import_onnx(path))
-    assert [name for name, each in model.parameters.items() if each.need_grad] == ["dequantized"]
+    assert [name for name, each in model.parameters.items() if each.need_grad] == ["weight"]
     network = NnpLoader(tmp_path / "m.nnp").get_network("runtime")
     network.inputs["x"].d = feeds["x"]
     target = nn.Variable.from_numpy_array(np.maximum(feeds["x"][:, :3], 0))

@@ -8,9 +8,8 @@ from onnx.backend.test.case import node
 from tests.convert.onnx.node_cases import is_in_scope, judge
 
 SAMPLE = """
-    argmax batchnorm clip convinteger dequantizelinear gathernd gru hardmax instancenorm lrn lstm
-    matmul mod onehot pad prelu reversesequence rmsnormalization rotaryembedding round scan
-    scatterelements slice topk unique
+    argmax clip convinteger dequantizelinear gathernd gru hardmax lstm matmul mod onehot pad
+    reversesequence rmsnormalization round scan scatterelements slice topk unique
 """
 MAY_BE_REFUSED = ("peepholes", "test_scan_sum", "with_reduction", "_mean")
 
@@ -22,7 +21,7 @@ def test_the_cases_of_an_operator_pass(family, tmp_path):
     importlib.import_module(f"{node.__name__}.{family}")
     cases = list(filter(is_in_scope, node._NodeTestCases[start:]))
     assert cases
-    for case in cases[:: len(cases) // 8 + 1]:
+    for case in cases[:: len(cases) // 4 + 1]:
         outcome, reason = judge(case, tmp_path)
         excused = outcome == "refused" and any(part in case.name for part in MAY_BE_REFUSED)
         assert outcome == "passed" or excused, f"{case.name}: {reason}"

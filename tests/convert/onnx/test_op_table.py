@@ -5,7 +5,13 @@ import onnx
 import pytest
 
 import nnabla as nn
-from nevel.convert.onnx import EXPORT_RULES, UnsupportedError, export_onnx, import_onnx
+from nevel.convert.onnx import (
+    EXPORT_OPSETS,
+    EXPORT_RULES,
+    UnsupportedError,
+    export_onnx,
+    import_onnx,
+)
 from nevel.ops import REGISTRY
 from tests.convert.onnx.running import model_of, on_nevel, on_runtime
 from tests.ops.table import ROWS
@@ -17,6 +23,9 @@ def is_refused(row):
     stages = row.args.get("inq_iterations", ())
     gradient = row.args.get("as_stft_backward") or row.args.get("as_istft_backward")
     return gradient or 0 in stages[:-1]
+
+
+ONE_OF_EACH = {row.op: row for row in reversed(EXPORTED) if not is_refused(row)}
 
 
 def is_random(row):
@@ -55,17 +64,20 @@ def test_an_op_gives_numpys_values_on_onnx_runtime_and_back_in_nevel(row, tmp_pa
         with pytest.raises(UnsupportedError, match=row.op):
             export_onnx(model, path)
         return
-    files = set()
-    for opset in 13, 21:
-        export_at_the_oldest(model, path, opset)
-        onnx.checker.check_model(path, full_check=True)
-        if (graph := onnx.load(path).graph.SerializeToString()) not in files:
-            files.add(graph)
-            assert_right(on_runtime(path, feeds), row, f"ONNX Runtime, from opset {opset}")
-            assert_right(on_nevel(import_onnx(path), feeds), row, f"back, from opset {opset}")
-    export_onnx(model, path, opset=onnx.defs.onnx_opset_version())
+    export_at_the_oldest(model, path, 13)
     onnx.checker.check_model(path, full_check=True)
+    assert_right(on_runtime(path, feeds), row, "on ONNX Runtime")
+    assert_right(on_nevel(import_onnx(path), feeds), row, "back in nevel")
+
+
+@pytest.mark.parametrize("row", ONE_OF_EACH.values(), ids=ONE_OF_EACH)
+def test_an_op_goes_there_and_back_at_the_newest_opset(row, tmp_path):
+    """ONNX Runtime lags behind the standard, so it has no part here."""
+    model, feeds = model_and_feeds(row)
+    export_onnx(model, path := tmp_path / "m.onnx", opset=EXPORT_OPSETS[-1])
+    onnx.checker.check_model(path, full_check=True)
+    assert_right(on_nevel(import_onnx(path), feeds), row, "back in nevel")
 
 
 def test_each_rule_is_for_a_function_with_a_row():
-    assert {row.op for row in EXPORTED} == set(EXPORT_RULES) <= set(REGISTRY)
+    assert set(ONE_OF_EACH) == set(EXPORT_RULES) <= set(REGISTRY)

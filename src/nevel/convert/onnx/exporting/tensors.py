@@ -162,13 +162,13 @@ class Tensor:
     def __and__(self, other: Tensor) -> Tensor:
         return each("And", self, other)
 
-    def __lt__(self, other: Operand) -> Tensor:
+    def __lt__(self, other: Tensor | float) -> Tensor:
         return each("Less", self, other)
 
-    def __gt__(self, other: Operand) -> Tensor:
+    def __gt__(self, other: Tensor | float) -> Tensor:
         return each("Greater", self, other)
 
-    def __ge__(self, other: Operand) -> Tensor:
+    def __ge__(self, other: Tensor | float) -> Tensor:
         return each("GreaterOrEqual", self, other)
 
     def __matmul__(self, other: Tensor) -> Tensor:

@@ -37,7 +37,7 @@ def translate(source: Source, opset: int, batch_size: int) -> Draft:
         known[name] = generated(source.generators[name], declared(name))
         draft.add({name: known[name]}, name)
 
-    refusals, sized_by_data = Refusals(), set()
+    refusals, sized_by_data = Refusals(), set[str]()
     for function in source.functions:
         inputs = [known[name] for name in function.input]
         if sized_by_data.intersection(function.input):

@@ -30,7 +30,7 @@ def freest_draft(source: Source, inputs: Inputs) -> Draft:
     if not inputs.batch:
         return draft(inputs.batch_size)
     try:
-        return _merged(*map(draft, _TRIED), batch_size=inputs.batch_size)
+        return _merged(draft(_TRIED[0]), draft(_TRIED[1]), inputs.batch_size)
     except (_Bound, UnsupportedError) as error:
         fixed = draft(inputs.batch_size)
         reason = f"{error} depends on it" if isinstance(error, _Bound) else "it takes no other"

@@ -12,11 +12,10 @@ import onnx
 from onnx import defs, helper, numpy_helper, shape_inference
 
 from nevel.convert.onnx.errors import Refusal
-from nevel.convert.onnx.importing.values import Value, constant
+from nevel.convert.onnx.importing.values import Value, constant, expect_room
 
 _SHORT = 8
 """Up to this many floats may be a setting, such as the scales of a Resize, rather than a weight."""
-_MOST_ELEMENTS = 2**28
 
 
 def fold(
@@ -62,15 +61,10 @@ def _check_size(node: onnx.NodeProto, schema: defs.OpSchema, inputs: Mapping[str
         expect_room(math.prod(dim.dim_value for dim in kind.tensor_type.shape.dim))
 
 
-def expect_room(size: int) -> None:
-    if size > _MOST_ELEMENTS:
-        raise Refusal(f"it makes a constant of {size:,} elements; the limit is {_MOST_ELEMENTS:,}")
-
-
 def evaluate(
     node: onnx.NodeProto, arrays: Mapping[str, np.ndarray], opsets: Mapping[str, int]
 ) -> list[np.ndarray]:
-    from onnx.reference import ReferenceEvaluator  # a second, which most models can be spared
+    from onnx.reference import ReferenceEvaluator  # slow to import, and often not needed
 
     try:
         with warnings.catch_warnings(action="ignore"):  # ONNX defines overflows and empty means

@@ -15,12 +15,14 @@ import numpy as np
 
 from nevel.array import Shape
 from nevel.convert.onnx.errors import Refusal
+from nevel.formats import limits
 from nevel.ops import REGISTRY
 from nevel.ops.call import bind
 from nevel.ops.slicing import OPEN
 
 FLOAT, BOOL, INDEX = np.dtype(np.float32), np.dtype(np.bool_), np.dtype(np.int64)
 _EXACT_INTEGERS = 2**24
+_MOST_ELEMENTS = 2**28
 
 
 @dataclasses.dataclass(eq=False)
@@ -181,10 +183,10 @@ class Value:
     def __pow__(self, other: Operand) -> Value:
         return binary("Pow2", self, other)
 
-    def __lt__(self, other: Operand) -> Value:
+    def __lt__(self, other: Value | float) -> Value:
         return binary("Less", self, other).typed(BOOL)
 
-    def __gt__(self, other: Operand) -> Value:
+    def __gt__(self, other: Value | float) -> Value:
         return binary("Greater", self, other).typed(BOOL)
 
 
@@ -200,13 +202,19 @@ def is_computable(dtype: np.dtype) -> bool:
     return dtype.kind in "fb" or is_integer(dtype) or dtype.name == "bfloat16"
 
 
+def expect_room(size: int) -> None:
+    if size > _MOST_ELEMENTS:
+        raise Refusal(f"it makes a constant of {size:,} elements; the limit is {_MOST_ELEMENTS:,}")
+
+
 def constant(values: Any, dtype: np.dtype | None = None) -> Value:
     array = np.asarray(values, dtype)
+    expect_room(array.size)  # a broadcast takes no memory until it is rearranged
     return Value(array.shape, array.dtype, array=array)
 
 
 def weight(name: str, array: np.ndarray) -> Value:
-    """An initializer. Integers and scalars are settings rather than something to train."""
+    """An initializer. One without a name takes its node's. Integers and scalars are not trained."""
     learned = array.ndim > 0 and "float" in array.dtype.name
     return Value(array.shape, array.dtype, array=array, name=name * learned, learned=learned)
 
@@ -221,12 +229,12 @@ def as_value(operand: Operand) -> Value:
     return operand if isinstance(operand, Value) else constant(operand, FLOAT)
 
 
-def apply_all(
-    kind: str, *inputs: Value | None, n_outputs: int = -1, **arguments: Any
-) -> list[Value]:
+def apply_all(kind: str, *inputs: Value | None, **arguments: Any) -> list[Value]:
     """The outputs of one function, in the type of its first input. Absent inputs are left out."""
     given = [storable(x) for x in inputs if x is not None]
-    call = bind(REGISTRY[kind], tuple(x.shape for x in given), arguments, n_outputs)
+    call = bind(REGISTRY[kind], tuple(x.shape for x in given), arguments)
+    for shape in call.output_shapes:
+        limits.check_shape("its result", shape)
     step, dtype = (
         Step(kind, given, call.args, call.output_shapes),
         given[0].dtype if given else FLOAT,
@@ -247,10 +255,8 @@ def storable(x: Value) -> Value:
     """`x` as a function can read it. A constant that repeats itself is spread out at run time."""
     if x.array is None:
         return x
-    if (core := _core(x)).array is not None and is_integer(x.dtype) and x.size:
-        if (most := max(-int(core.array.min()), int(core.array.max()))) > _EXACT_INTEGERS:
-            raise Refusal(f"it computes with the integer {most}, which float32 cannot hold")
-    elif not is_computable(x.dtype):
+    _expect_exact(core := _core(x))
+    if not is_computable(x.dtype):
         raise Refusal(f"it computes with a constant of the type {x.dtype.name}")
     if x.name or core.array is None or not x.size:
         return x
@@ -259,13 +265,21 @@ def storable(x: Value) -> Value:
     return x if core.shape == x.shape else apply("Broadcast", core, shape=x.shape)
 
 
+def _expect_exact(x: Value) -> None:
+    if x.array is None or not x.size or not is_integer(x.dtype):
+        return
+    if (most := max(-int(x.array.min()), int(x.array.max()))) > _EXACT_INTEGERS:
+        raise Refusal(f"it computes with the integer {most}, which float32 cannot hold")
+
+
 def _core(x: Value) -> Value:
     """A constant that is no weight, without the axes along which it repeats itself."""
     if (array := x.array) is None or x.name or not x.size:
         return x
-    for axis in sorted(range(x.ndim), key=lambda axis: array.strides[axis] != 0):
+    steady = [axis for axis, stride in enumerate(array.strides) if not stride]
+    for axis in *steady, *range(x.ndim):  # those first, because they need no comparing
         first = array[(slice(None),) * axis + (slice(1),)]
-        if not array.strides[axis] or (first == array).all():
+        if axis in steady or (first == array).all():
             array = first
     return x.holding(array)
 
@@ -294,6 +308,8 @@ def binary(kind: str, left: Operand, right: Operand) -> Value:
     forms = zip(_WITH_NUMBER.get(kind, ()), (a, b), (b, a), strict=False)
     for form, x, number in forms:
         if form and number.array is not None and number.size == 1 and not number.learned:
+            if kind not in ("Maximum2", "Minimum2"):  # a huge bound is how to say there is none
+                _expect_exact(number)
             y = apply(form, x, val=float(number.array.item()))
             break
     else:

@@ -10,7 +10,8 @@ from onnx import AttributeProto, defs, helper
 
 from nevel.base.errors import GraphError
 from nevel.convert.onnx.errors import ConversionError, Refusal, Refusals
-from nevel.convert.onnx.importing import folding
+from nevel.convert.onnx.importing.folding import fold
+from nevel.convert.onnx.importing.functions import definition, has_definition, resolved, without
 from nevel.convert.onnx.importing.rules import RULES
 from nevel.convert.onnx.importing.rules.table import Body
 from nevel.convert.onnx.importing.source import OPSETS, Source, domain_of, opsets_of
@@ -18,7 +19,7 @@ from nevel.convert.onnx.importing.values import Value, storable, weight
 from nevel.formats import limits
 
 _MOST_NESTING = 32
-_MISFITS = (GraphError, ValueError, IndexError, TypeError, ZeroDivisionError)
+_MISFITS = (GraphError, ValueError, LookupError, TypeError, ZeroDivisionError)
 """What shape rules and NumPy raise for a node that breaks ONNX's own rules."""
 
 
@@ -42,7 +43,7 @@ def translate(source: Source, inputs: Mapping[str, Value]) -> dict[str, Value]:
     weights = {name: weight(name, array) for name, array in source.initializers.items()}
     names = [each.name for each in graph.output]
     found = walk.run(graph.node, names, _Scope({**weights, **inputs}, source.opsets))
-    outputs = {}
+    outputs: dict[str, Value] = {}
     for name, value in zip(names, found, strict=True):
         try:
             outputs |= {name: storable(value)} if value else {}
@@ -83,7 +84,7 @@ class _Walk:
         inputs = [self._find(name, scope) if name else None for name in node.input]
         results: Sequence[Value | None] = [None] * len(wanted)
         try:
-            made = self._translate(_resolved(node, scope.attributes), inputs, scope)
+            made = self._translate(resolved(node, scope.attributes), inputs, scope)
             if any(wanted[len(made) :]):
                 raise Refusal(f"nevel gives only {len(made)} of its outputs")
             results = made
@@ -96,6 +97,8 @@ class _Walk:
             kind = " > ".join(f"{domain_of(n)}.{n.op_type}".lstrip(".") for n in path)
             self.refusals.add(kind, refusal, path[0].name or path[0].output[0])
         for name, value in zip(node.output, results, strict=False):
+            if value and value.learned and not value.name:
+                value = dataclasses.replace(value, name=name)
             scope.values[name] = value
             if value and value.step and not scope.within:
                 value.step.names.setdefault(value.index, name)
@@ -110,14 +113,18 @@ class _Walk:
         if schema and not domain and _changed_since(schema, OPSETS[0]):
             raise Refusal(f"its form before opset {OPSETS[0]} is not supported")
         rule = RULES.get(kind) if schema and not domain else None
-        has_body = schema and (schema.has_function or schema.has_context_dependent_function)
+        has_body = has_definition(schema)
         blocked = any(name and x is None for name, x in zip(node.input, inputs, strict=True))
         if blocked and (rule or function or has_body):
             raise _Blocked
         if function:
             return self._call(function, node, inputs, function.attribute_proto, scope)
-        may_fold = schema and not blocked and not (rule.direct if rule else has_body)
-        if may_fold and (folded := folding.fold(node, schema, inputs, scope.opsets, bool(rule))):
+        stays = blocked or (rule.direct if rule else has_body)
+        if (
+            schema
+            and not stays
+            and (folded := fold(node, schema, inputs, scope.opsets, bool(rule)))
+        ):
             return folded
         if schema and rule:
             attributes = {each.name: self._attribute(each, node, scope) for each in node.attribute}
@@ -125,7 +132,7 @@ class _Walk:
         if schema and has_body:
             defaults = [each.default_value for each in schema.attributes.values()]
             return self._call(
-                _definition(schema, node, inputs, opset), node, inputs, defaults, scope
+                definition(schema, node, inputs, opset), node, inputs, defaults, scope
             )
         raise Refusal("nevel has no counterpart" if schema else "the operator is unknown")
 
@@ -138,7 +145,7 @@ class _Walk:
         scope: _Scope,
     ) -> list[Value | None]:
         given = {name: x for name, x in zip(function.input, inputs, strict=False) if x}
-        nodes = [_without(each, set(function.input) - set(given)) for each in function.node]
+        nodes = [without(each, set(function.input) - set(given)) for each in function.node]
         attributes = {each.name: each for each in (*defaults, *node.attribute) if each.type}
         opsets = {**scope.opsets, **opsets_of(function)}
         inner = _Scope(dict(given), opsets, attributes, (*scope.within, node))
@@ -186,47 +193,3 @@ def _reads(node: onnx.NodeProto) -> Iterable[str]:
     for graph in (each.g for each in node.attribute if each.HasField("g")):
         yield from (each.name for each in graph.output)
         yield from (name for inner in graph.node for name in _reads(inner))
-
-
-def _resolved(node: onnx.NodeProto, outer: Mapping[str, AttributeProto]) -> onnx.NodeProto:
-    """A node of a function, with the caller's attributes in place of references to them."""
-    if not any(each.ref_attr_name for each in node.attribute):
-        return node
-    made = helper.make_node(
-        node.op_type, node.input, node.output, domain=node.domain, overload=node.overload
-    )
-    for each in node.attribute:
-        if (given := outer.get(each.ref_attr_name) if each.ref_attr_name else each) is not None:
-            made.attribute.append(given)
-            made.attribute[-1].name = each.name
-    return made
-
-
-def _without(node: onnx.NodeProto, absent: set[str]) -> onnx.NodeProto:
-    """A node of a function, without the optional inputs that the caller left out."""
-    if not absent.intersection(node.input):
-        return node
-    made = onnx.NodeProto()
-    made.CopyFrom(node)
-    made.input[:] = ["" if name in absent else name for name in node.input]
-    return made
-
-
-def _definition(
-    schema: defs.OpSchema, node: onnx.NodeProto, inputs: list[Value | None], opset: int
-) -> onnx.FunctionProto:
-    """The simpler nodes by which the standard defines an operator."""
-
-    def nearest(versions: list[int]) -> int:
-        return max((each for each in versions if each <= opset), default=min(versions))
-
-    if schema.has_context_dependent_function:
-        version = nearest(schema.context_dependent_function_opset_versions)
-        types = [folding.type_of(x).SerializeToString() for x in inputs]
-        text = node.SerializeToString()
-        data = schema.get_context_dependent_function_with_opset_version(version, text, types)
-    else:
-        data = schema.get_function_with_opset_version(nearest(schema.function_opset_versions))
-    if not data:
-        raise Refusal("ONNX does not define it for these inputs and attributes")
-    return onnx.FunctionProto.FromString(data)

@@ -26,7 +26,7 @@ RULES.update(
     Broadcast=lambda x, shape: x.expand(shape),
     Assign=lambda src: src,
     Sink=lambda: constant(0.0),
-    Shape=lambda x, start, end: constant(np.float32(x.shape[start : end or None])),
+    Shape=lambda x, start, end: constant(np.array(x.shape[start : end or None], float)),
 )
 
 

@@ -73,7 +73,8 @@ def deconvolution(
 ) -> Tensor:
     if min(pad) < 0:  # margins that no filter reaches hold just the bias
         margins, last = [max(-width, 0) for width in pad], [0] * channel_last
-        within = Tensor(result).pad(*[[-each for each in margins] + last] * 2).shape
+        crop = [min(width, 0) for width in pad] + last
+        within = Tensor(result).pad(crop, crop).shape
         sweep = tuple(max(width, 0) for width in pad), stride, dilation, group
         y = deconvolution(x, weight, None, *sweep, within, channel_last, output_padding)
         y = y.pad(margins + last, margins + last)

@@ -13,7 +13,6 @@ from nevel.formats.messages import Message
 RULES.update(
     Constant=lambda val, shape: full(shape, val),
     Linspace=lambda start, stop, num: constant(np.linspace(start, stop, num)),
-    Randint=lambda low, high, shape: each("Floor", uniform(low, high, shape)).clip(None, high - 1),
     Dropout=lambda x, p: each("Dropout", x, p, constant(True)),
 )
 
@@ -21,12 +20,17 @@ RULES.update(
 @rule("Arange")
 def arange(start: float, step: float, result: Shape) -> Tensor:
     """A running sum in float32, as in the function itself."""
-    return constant(np.float32([start, *[step] * result[0]]).cumsum()[:-1])
+    return constant(np.array([start, *[step] * result[0]], np.float32).cumsum()[:-1])
 
 
 @rule("Rand")
 def uniform(low: float, high: float, shape: Shape) -> Tensor:
     return each("RandomUniformLike", full(shape, 0), low=float(low), high=float(high))
+
+
+@rule("Randint")
+def whole_numbers(low: int, high: int, shape: Shape) -> Tensor:
+    return each("Floor", uniform(low, high, shape)).clip(None, high - 1)
 
 
 @rule("Randn")

@@ -31,7 +31,7 @@ def _resized(x: Tensor, resizing: Resizing) -> Tensor:
 
 @rule("Unpooling")
 def unpooling(x: Tensor, result: Shape) -> Tensor:
-    factors = np.float32([new // old for new, old in zip(result, x.shape, strict=True)])
+    factors = np.divide(result, x.shape)
     placing = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     return node("Resize", result, x, scales=factors, mode="nearest", **placing)
 
@@ -215,8 +215,8 @@ def non_max_suppression(
     result: Shape,
 ) -> Tensor:
     # Runtimes keep a score above the threshold, and nnabla one that reaches it.
-    least = np.nextafter(np.float32([score_threshold]), np.float32(-np.inf))
-    limits = ints([max_output_boxes_per_class]), np.float32([iou_threshold]), least
+    least = np.nextafter(np.array([score_threshold], np.float32), np.float32(-np.inf))
+    limits = ints([max_output_boxes_per_class]), np.array([float(iou_threshold)]), least
     kept = node(
         "NonMaxSuppression", result, boxes, scores, *limits, center_point_box=center_point_box
     )

@@ -56,7 +56,7 @@ def scatter_nd(
 def one_hot(x: Tensor, shape: Ints) -> Tensor:
     def marks(axis: int, size: int) -> Tensor:
         places = x.cut(-1, axis, axis + 1).as_index()
-        row = node("OneHot", (*places.shape, size), places, ints(size), np.float32([0, 1]))
+        row = node("OneHot", (*places.shape, size), places, ints(size), np.array([0.0, 1.0]))
         return row.reshape(*x.shape[:-1], *spanning(shape, (axis,)))
 
     return functools.reduce(Tensor.__mul__, (marks(*pair) for pair in enumerate(shape)))

@@ -97,10 +97,12 @@ def pad(
     margins = np.zeros((2, x.ndim), int)
     margins[:, slice(None) if axes is None else axes] = np.reshape(pads, (2, -1))
     if mode == "constant":
-        return x.pad(*margins.tolist(), np.asarray(value).item())
+        return x.pad(margins[0].tolist(), margins[1].tolist(), np.asarray(value).item())
     x, margins = x.pad(*np.minimum(margins, 0).tolist()), np.maximum(margins, 0).T
     if mode in _BORDERS:
         return apply("Pad", x, pad_width=margins.ravel().tolist(), mode=_BORDERS[mode])
+    if mode != "wrap":
+        raise Refusal(f"the mode {mode!r} is unknown")
     for axis, pair in enumerate(margins):
         if pair.any():
             x = apply(

@@ -10,7 +10,13 @@ import numpy as np
 from nevel.convert.onnx.errors import Refusal
 from nevel.convert.onnx.importing.rules.table import Body, known, rule
 from nevel.convert.onnx.importing.values import INDEX, Value, constant, stack
-from nevel.formats import limits
+
+_MOST_TURNS = 10_000
+
+
+def _expect_turns(count: float) -> None:
+    if count > _MOST_TURNS:
+        raise Refusal(f"it takes more than {_MOST_TURNS:,} turns")
 
 
 @rule("If", direct=True)
@@ -24,8 +30,7 @@ def loop(*inputs: Any, body: Body) -> list[Value]:
     turns = math.inf if count is None else np.asarray(known(count, "M")).item()
     going, rows = condition or constant(True), list[list[Value]]()
     while len(rows) < turns and (condition is None or np.all(known(going, "cond"))):
-        if len(rows) == limits.LOOP_TURNS:
-            raise Refusal(f"it takes more than {limits.LOOP_TURNS:,} turns")
+        _expect_turns(turns if condition is None else len(rows) + 1)
         going, *results = body(constant(len(rows), INDEX), going, *state)
         state = results[: len(state)]
         rows.append(results[len(state) :])
@@ -50,7 +55,8 @@ def scan(
         return itertools.zip_longest(items, axes, backward, fillvalue=0)
 
     state, rows = list(inputs[:-num_scan_inputs]), []
-    scanned = laid_out(inputs[-num_scan_inputs:], scan_input_axes, scan_input_directions)
+    scanned = list(laid_out(inputs[-num_scan_inputs:], scan_input_axes, scan_input_directions))
+    _expect_turns(max(x.shape[axis] for x, axis, _ in scanned))
     columns = [
         [x.at(axis, turn) for turn in range(x.shape[axis])][:: -1 if backward else 1]
         for x, axis, backward in scanned

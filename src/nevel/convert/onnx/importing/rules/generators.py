@@ -8,9 +8,8 @@ from onnx import helper
 
 from nevel.array import Shape
 from nevel.convert.onnx.errors import Refusal
-from nevel.convert.onnx.importing.folding import expect_room
 from nevel.convert.onnx.importing.rules.table import known, rule
-from nevel.convert.onnx.importing.values import FLOAT, INDEX, Value, apply, constant
+from nevel.convert.onnx.importing.values import FLOAT, INDEX, Value, apply, constant, expect_room
 
 
 @rule("Constant", direct=True)
@@ -44,6 +43,7 @@ def range_(start: Value, limit: float, delta: float) -> Value:
 
 @rule("EyeLike")
 def eye_like(x: Value, *, k: int, dtype: int | None = None) -> Value:
+    expect_room(x.size)
     eye = np.eye(x.shape[0], x.shape[1], k)
     return constant(eye, helper.tensor_dtype_to_np_dtype(dtype) if dtype else x.dtype)
 

@@ -25,6 +25,10 @@ _REPEATING = {("asymmetric", "floor")} | set(
 """The ways to find the nearest neighbour that repeat each element, given a whole factor."""
 
 
+def _scaled(shape: Shape, factors: np.ndarray) -> np.ndarray:
+    return np.floor(np.multiply(shape, factors, dtype=np.float32))
+
+
 def _new_sizes(
     shape: Shape, scales: Sequence[float], sizes: Sequence[int], axes: Sequence[int], policy: str
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -34,9 +38,7 @@ def _new_sizes(
     factors[axes] = scales or np.divide(sizes, old[axes])
     if sizes and policy != "stretch":
         factors[axes] = factors[axes].min() if policy == "not_larger" else factors[axes].max()
-    new[axes] = (
-        (old * factors + 0.5)[axes] if sizes else (np.float32(old) * np.float32(factors))[axes]
-    )
+    new[axes] = (old * factors + 0.5 if sizes else _scaled(shape, factors))[axes]
     return factors, new
 
 
@@ -75,7 +77,7 @@ def resize(
     roi, scales = ((), roi) if opset < 11 else (roi, scales)
     placing, axes = coordinate_transformation_mode, axes or range(x.ndim)
     factors, new = _new_sizes(x.shape, scales, sizes, axes, keep_aspect_ratio_policy)
-    options = {
+    options: dict[str, Any] = {
         "mode": mode,
         "coordinate_transformation_mode": placing,
         "nearest_mode": nearest_mode,
@@ -94,7 +96,8 @@ def resize(
         antialias or placing == "half_pixel_symmetric" or (placing == "align_corners" and not exact)
     ):
         return _by_matrices(x, factors, new, antialias=antialias, **options)
-    elif exact and (last := slice(np.flatnonzero(factors != 1)[0], None)):
+    elif exact:
+        last = slice(np.flatnonzero(factors != 1)[0], None)
         if (
             mode == "nearest"
             and (placing, nearest_mode) in _REPEATING
@@ -104,7 +107,7 @@ def resize(
         if mode == "linear" and placing != "tf_half_pixel_for_nn" and (new[last] > 1).all():
             flags = {"align_corners": placing == "align_corners", "half_pixel": "half" in placing}
             return apply("Interpolate", x, output_size=new[last], mode=mode, **flags)
-    if (np.floor(np.float32(x.shape) * np.float32(factors)) == new).all():
+    if (_scaled(x.shape, factors) == new).all():
         return apply("ONNXResize", x, scales=factors.tolist(), **options)
     if exact:  # unlike `scales`, these include the batch size
         return apply("ONNXResize", x, sizes=new, **options)
@@ -177,6 +180,6 @@ def non_max_suppression(
             np.asarray(max_output_boxes_per_class).item(), boxes.shape[1]
         ),
         iou_threshold=np.asarray(iou_threshold).item(),
-        score_threshold=np.nextafter(np.float32(score_threshold), np.float32(np.inf)).item(),
+        score_threshold=np.nextafter(score_threshold, np.inf, dtype=np.float32).item(),
     )
     return kept.typed(INDEX)

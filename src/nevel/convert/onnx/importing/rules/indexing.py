@@ -13,6 +13,7 @@ from nevel.convert.onnx.importing.values import (
     apply,
     concatenate,
     constant,
+    expect_room,
     is_integer,
     stack,
 )
@@ -93,6 +94,7 @@ def scatter_elements(
 
 
 def one_hot_of(indices: Value, depth: int, axis: int) -> Value:
+    expect_room(depth)
     rank = indices.ndim + 1
     column = indices.reshape(*indices.shape[: axis % rank], 1, *indices.shape[axis % rank :])
     return column.equals(constant(np.arange(depth)).along(axis, rank))

@@ -58,7 +58,7 @@ def dequantize_linear(
     if x.array is None or scale.array is None or zero.array is None:
         return apply("DequantizeLinear", x, scale, zero).typed(scale.dtype)
     array = (x.array.astype(FLOAT) - zero.array.astype(FLOAT)) * scale.array.astype(FLOAT)
-    return weight("dequantized", np.asarray(array)).typed(scale.dtype)
+    return weight("", np.asarray(array)).typed(scale.dtype)
 
 
 def _centred(x: Value, zero: Value | None, axis: int) -> Value:
