@@ -1,0 +1,78 @@
+"""Arrays as the one flat tensor that a collective works on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from nevel.array import NdArray, Storage
+from nevel.base.lazy import torch
+from nevel.distributed.group import Group
+
+PACK_SIZE = 2**22
+"""The elements to which small arrays are packed, where a program does not say."""
+
+
+class Wire(NamedTuple):
+    """Where, and as what, values travel."""
+
+    device: str
+    dtype: str
+
+
+def storages_in(data: NdArray | Iterable[NdArray], call: str) -> list[Storage]:
+    arrays = list(data) if isinstance(data, Iterable) and not hasattr(data, "shape") else [data]
+    for array in arrays:
+        if not isinstance(array, NdArray):
+            raise TypeError(
+                f"{call} takes NdArrays, such as a variable's `data` or `grad`, not {array!r}."
+            )
+    return [array.storage for array in arrays]  # type: ignore[union-attr]
+
+
+def batches(storages: Iterable[Storage], limit: int) -> list[list[Storage]]:
+    """Each storage once, in runs of up to `limit` elements. A larger one is a run by itself."""
+    runs: list[list[Storage]] = []
+    room = -1
+    for storage in dict.fromkeys(storages):
+        if storage.size > room:
+            runs.append([])
+            room = limit
+        runs[-1].append(storage)
+        room -= storage.size
+    return runs
+
+
+class Pack:
+    """A collective may change `flat`, which `unpack` then makes the content of the storages.
+
+    With `borrow`, a lone storage that is on the wire already lends its own memory.
+    """
+
+    def __init__(self, storages: Sequence[Storage], wire: Wire, borrow: bool = True) -> None:
+        self._storages, self._device = storages, wire.device
+        dtype = getattr(torch, wire.dtype)
+        parts = [each.tensor((each.size,), wire.device) for each in storages]
+        self._dtypes = [part.dtype for part in parts]
+        self._borrows = borrow and self._dtypes == [dtype]
+        self.flat = parts[0] if self._borrows else torch.cat([part.to(dtype) for part in parts])
+
+    def unpack(self, keep_dtype: bool = False) -> None:
+        parts = self.flat.split([storage.size for storage in self._storages])
+        for storage, part, former in zip(self._storages, parts, self._dtypes, strict=True):
+            if keep_dtype or part.dtype == former:
+                if not self._borrows:
+                    storage.tensor((storage.size,), self._device).copy_(part)
+                storage.touch()
+            else:
+                storage.adopt(part.clone(), self._device)
+
+
+def untouched_everywhere(group: Group, zeroing: Sequence[bool], notes: Sequence[int]) -> list[bool]:
+    """Which arrays are zeroed on every member. `notes` has each member's `any(zeroing)`.
+
+    They must stay so, because a solver passes over such a gradient and a single process would too.
+    """
+    if not all(notes):
+        return [False] * len(zeroing)
+    return group.collect(zeroing, "which gradients are in use").all(axis=0).tolist()
