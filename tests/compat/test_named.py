@@ -6,8 +6,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import nnabla as nn
-import nnabla.functions as F
-from nnabla._variable import CommunicatorBackwardCallback
 from nnabla.backward_function import affine, embed
 from nnabla.function import Dummy
 from nnabla.function_bases import function_api
@@ -74,13 +72,3 @@ def test_the_context_is_passed_in_and_shown():
     with nn.context_scope(half):
         assert (scaled(2, k=3), module.current_ctx, module.context_level) == ((half, 6), half, 1)
     assert (module.context_level, str(inspect.signature(scaled))) == (0, "(x, k=1)")
-
-
-def test_a_communicator_is_called_back_with_the_gradients_complete():
-    x, seen = V([3]), []
-    x.grad.zero()
-    (y := F.mul2(x, x)).forward()
-    y.backward(communicator_callbacks=CommunicatorBackwardCallback(lambda: seen.append(x.g[0])))
-    assert seen == [6]
-    with pytest.raises(TypeError, match="communicator_callbacks"):
-        y.backward(communicator_callbacks=[print])

@@ -17,6 +17,9 @@ class Processes:
     def list_groups(self):
         return {"world": list(range(self.size)), "alone": [0]}
 
+    def sum_over(self, group, tensor):
+        return tensor
+
 
 def fused_batch_normalization(x, *terms, **args):
     y, *statistics = ref.batch_normalization(x, *terms[:4], **args)

@@ -96,7 +96,6 @@ def test_the_adapter_merges_axes_and_parts_them_again():
 @pytest.mark.parametrize(
     ("comm", "group", "error", "message"),
     [
-        (Processes(2), "world", GraphError, "'world' has 2 processes"),
         (Processes(), "node", GraphError, "`group` is 'node', but `comm` has only"),
         ("mpi", "world", TypeError, "`comm` must be a Communicator"),
         (None, "world", TypeError, "needs the argument `comm`"),

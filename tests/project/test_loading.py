@@ -8,7 +8,7 @@ import pytest
 
 import nnabla as nn
 import nnabla.solvers as S
-from nevel.compat import process
+from nevel.distributed.current import process
 from nevel.formats.model import read_model, write_model
 from nevel.formats.parameters import SavedParameter
 from nevel.formats.solver_state import SavedState
@@ -135,7 +135,7 @@ def test_the_context_becomes_the_default_or_falls_back_with_one_warning(text, ca
 
 
 def test_under_a_communicator_the_device_is_the_local_rank(text, monkeypatch):
-    monkeypatch.setattr(process.shared, "communicator", types.SimpleNamespace(local_rank=2))
+    monkeypatch.setattr(process, "communicator", types.SimpleNamespace(local_rank=2))
     assert load(io.StringIO(CONTEXT % "cpu" + text)).default_context.device_id == "2"
 
 

@@ -38,6 +38,7 @@ DEFAULTS = {
     "CHECKPOINT": {"optimizer_interval": "5"},
     "MULTINODE": {
         "analyse_gpu_status_interval": "20",
+        "collective_timeout": "600",
         "gpu_slowing_error_threshold": "10",
         "gpu_slowing_warning_threshold": "2",
     },
@@ -89,6 +90,13 @@ def boolean(text: str) -> bool:
     if text.lower() not in nnabla_config.BOOLEAN_STATES:
         raise ValueError("it must be True or False")
     return nnabla_config.BOOLEAN_STATES[text.lower()]
+
+
+def above_zero(text: str) -> float:
+    """A parser for `setting`."""
+    if not 0 < float(text) < 1e9:
+        raise ValueError("it must be a number above 0 and below 1e9")
+    return float(text)
 
 
 def positive(text: str) -> int:

@@ -1,10 +1,9 @@
-"""What nnabla keeps for a whole process: where its progress is reported, and its communicator."""
+"""Where the progress of a whole process is reported."""
 
 import dataclasses
 import datetime
 import os
 from collections.abc import Callable
-from typing import Any
 
 from nevel.formats.atomic import atomic_write
 
@@ -14,7 +13,6 @@ class _State:
     file: str | os.PathLike[str] | None = None
     callback: Callable[[str | None, float], object] | None = None
     written: datetime.datetime = datetime.datetime.min
-    communicator: Any = None
 
 
 shared = _State()
@@ -38,13 +36,3 @@ def progress(state: str | None, progress: float = 0.0) -> None:
         shared.written = now
     if shared.callback is not None:
         shared.callback(state, progress)
-
-
-def current_communicator() -> Any:
-    """The communicator of this process, or None if it works alone."""
-    return shared.communicator
-
-
-def single_or_rankzero() -> bool:
-    """Whether this is the process that writes results."""
-    return shared.communicator is None or shared.communicator.rank == 0

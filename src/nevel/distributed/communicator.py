@@ -232,7 +232,7 @@ class Communicator:
         self._registered = []
 
     def allreduce(self, division: bool = False, inplace: bool = False) -> None:
-        """Sum the gradients over the copies that `add_context_and_parameters` named on all ranks."""
+        """Sum the gradients of all ranks' copies, which `add_context_and_parameters` named."""
         if not self._registered:
             raise GraphError("allreduce: call add_context_and_parameters first, or use all_reduce.")
         for copies in zip(*self._registered, strict=True) if len(self._registered) > 1 else ():

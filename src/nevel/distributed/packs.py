@@ -60,12 +60,13 @@ class Pack:
     def unpack(self, keep_dtype: bool = False) -> None:
         parts = self.flat.split([storage.size for storage in self._storages])
         for storage, part, former in zip(self._storages, parts, self._dtypes, strict=True):
-            if keep_dtype or part.dtype == former:
-                if not self._borrows:
-                    storage.tensor((storage.size,), self._device).copy_(part)
-                storage.touch()
+            if self._borrows:
+                content = part
+            elif keep_dtype or part.dtype == former:
+                content = storage.tensor((storage.size,), self._device).copy_(part)
             else:
-                storage.adopt(part.clone(), self._device)
+                content = part.clone()
+            storage.adopt(content, self._device)
 
 
 def untouched_everywhere(group: Group, zeroing: Sequence[bool], notes: Sequence[int]) -> list[bool]:

@@ -46,15 +46,19 @@ class Pass:
                 (self._outputs if step in in_place else self._copies).append(entry)
             elif work := _work(step, buffers, target):
                 self._work.append((step, work))
+        self._completed = _completed(steps, [step for step, _ in self._work])
         self._versions: list[int | None] = [None] * len(self._loads)
         self._spares: dict[Buffer, np.ndarray] = {}
-        self._sequences: dict[tuple[int, ...] | None, list[Work]] = {}
+        self._sequences: dict[tuple[tuple[int, ...] | None, bool], list[Work | int]] = {}
         self._whole = False
         """Whether the last run ended, so that the results of all steady steps are there."""
         self.observer: Callable[[Step, Work], None] | None = None
         """If set, it is handed each step in turn, and must run it."""
 
-    def run(self, storages: Sequence[Storage]) -> None:
+    def run(
+        self, storages: Sequence[Storage], listener: Callable[[Storage], object] | None = None
+    ) -> None:
+        """A `listener` gets each storage that the pass adds to, as soon as it is done with it."""
         changed = self._load(storages)
         copies, were_zero = self._copies, []
         for entry in self._outputs:
@@ -67,24 +71,23 @@ class Pass:
                 if adds:
                     were_zero.append(slot)
 
-        sequence = self._sequence(changed if self._whole else None)
+        sequence = self._sequence(changed if self._whole else None, listener is not None)
         self._whole = False
         try:
             for work in sequence:
-                work()
+                if not isinstance(work, int):
+                    work()
+                elif listener is not None:
+                    _deliver(storages, [entry for entry in copies if entry[0] == work])
+                    copies = [entry for entry in copies if entry[0] != work]
+                    listener(storages[work])
         except BaseException:
             for slot in were_zero:  # or the memory would show the sums of an earlier pass
                 storages[slot].fill(0, zeroing=True)
             raise
         self._whole = True
 
-        for slot, buffer, adds in copies:
-            if adds and not storages[slot].zeroing:
-                total = storages[slot].modify(buffer.dtype)
-                with np.errstate(all="ignore"):
-                    total += buffer.array
-            else:
-                storages[slot].overwrite(buffer.dtype)[...] = buffer.array
+        _deliver(storages, copies)
         for slot, array in self._loans:
             storages[slot].borrow(array)
 
@@ -118,16 +121,20 @@ class Pass:
             self._spares[buffer] = allocate(buffer.size, buffer.dtype)
         return self._spares[buffer]
 
-    def _sequence(self, changed: tuple[int, ...] | None) -> list[Work]:
-        """The work to do when these inputs have changed; all of it for None."""
+    def _sequence(self, changed: tuple[int, ...] | None, marked: bool) -> list[Work | int]:
+        """The work to do when these inputs have changed; all of it for None.
+
+        If `marked`, the slot of each sum stands where that sum is complete.
+        """
         if self.observer is not None:
             observe, due = self.observer, self._due(changed)
             return [functools.partial(observe, step, *_joined(work)) for step, work in due]
-        if (sequence := self._sequences.get(changed)) is None:
+        if (sequence := self._sequences.get((changed, marked))) is None:
             if len(self._sequences) >= 16:
                 self._sequences.clear()
-            sequence = _joined([each for _, work in self._due(changed) for each in work])
-            self._sequences[changed] = sequence
+            marks = self._completed if marked else {}
+            due = ((*work, *marks.get(step, ())) for step, work in self._due(changed))
+            sequence = self._sequences[changed, marked] = _joined([*itertools.chain(*due)])
         return sequence
 
     def _due(self, changed: tuple[int, ...] | None) -> list[tuple[Step, Sequence[Work | Launch]]]:
@@ -138,9 +145,30 @@ class Pass:
         ]
 
 
-def _joined(work: Sequence[Work | Launch]) -> list[Work]:
+def _completed(steps: Sequence[Step], working: Sequence[Step]) -> dict[Step, list[int]]:
+    """The slots of the sums that each of the `working` steps is the last to make or read."""
+    last = {value.base: step for step in working for value in (*step.inputs, *step.outputs)}
+    completed: dict[Step, list[int]] = {}
+    for step in steps:
+        match step.action:
+            case Store(slot, Delivery.ADD) if step.inputs[0].base in last:
+                completed.setdefault(last[step.inputs[0].base], []).append(slot)
+    return completed
+
+
+def _deliver(storages: Sequence[Storage], copies: Sequence[tuple[int, Buffer, bool]]) -> None:
+    for slot, buffer, adds in copies:
+        if adds and not storages[slot].zeroing:
+            total = storages[slot].modify(buffer.dtype)
+            with np.errstate(all="ignore"):
+                total += buffer.array
+        else:
+            storages[slot].overwrite(buffer.dtype)[...] = buffer.array
+
+
+def _joined(work: Sequence[Work | Launch | int]) -> list[Any]:
     """The same work, with neighbouring launches as one call."""
-    sequence: list[Work] = []
+    sequence: list[Any] = []
     for native, group in itertools.groupby(work, lambda each: isinstance(each, Launch)):
         neighbours: list[Any] = list(group)
         sequence += [program(neighbours)] if native else neighbours

@@ -176,7 +176,7 @@ def sync_batch_normalization(
 ) -> Any:
     """`batch_normalization` over the batches of all processes in the `group` of `comm`.
 
-    With `batch_stat`, that group must consist of this process alone.
+    The gradients of `beta` and `gamma` are this process's share, as those of other parameters are.
     """
     options = decay_rate, eps, batch_stat, _count(output_stat)
 

@@ -3,7 +3,12 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from nevel.array import Storage
+
 Hook = Callable[..., object]
+
+Listener = Callable[[Storage], object]
+"""Is handed a leaf's gradient when the backward pass is done with it, and may then change it."""
 
 
 class Hooks(NamedTuple):
@@ -16,8 +21,14 @@ class Hooks(NamedTuple):
 class CommunicatorBackwardCallback:
     """Work that a communicator does as part of `backward`, such as summing the gradients."""
 
-    def __init__(self, on_finish_backward: Callable[[], object]) -> None:
-        self.on_finish_backward = on_finish_backward
+    def on_start_backward(self) -> None:
+        pass
+
+    def on_gradient(self, gradient: Storage) -> None:
+        """A `Listener`. Of several callbacks only the first is one, so that they take turns."""
+
+    def on_finish_backward(self) -> None:
+        pass
 
 
 def callbacks_in(given: object) -> list[CommunicatorBackwardCallback]:

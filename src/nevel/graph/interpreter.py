@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from nevel.array import NdArray
 from nevel.base.logger import logger
 from nevel.graph import walk
-from nevel.graph.hooks import Hook, Hooks
+from nevel.graph.hooks import Hook, Hooks, Listener
 
 if TYPE_CHECKING:
     from nevel.graph.function import Function
@@ -41,8 +41,15 @@ def forward(
         _call(settled, node)
 
 
-def backward(root: Variable, seed: NdArray, clear_buffer: bool, hooks: Hooks | None) -> None:
+def backward(
+    root: Variable,
+    seed: NdArray,
+    clear_buffer: bool,
+    hooks: Hooks | None,
+    listener: Listener | None = None,
+) -> None:
     before, after, settled = hooks or _NO_HOOKS
+    completed = walk.completed_in_backward(root) if listener else {}
     own_gradient, root.buffers.grad = root.buffers.grad, seed
     reached = {root.buffers}  # leaves always accumulate; results only from their second write on
     try:
@@ -67,6 +74,9 @@ def backward(root: Variable, seed: NdArray, clear_buffer: bool, hooks: Hooks | N
             if clear_buffer and isinstance(seed, Transient) and not root.persistent:
                 seed.clear()
             _call(settled, node)
+            if listener is not None:
+                for gradient in completed.get(node, ()):
+                    listener(gradient)
     finally:
         root.buffers.grad = own_gradient
 

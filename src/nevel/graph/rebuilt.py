@@ -13,6 +13,7 @@ from nevel.graph import walk
 if TYPE_CHECKING:
     from nevel.graph.capture import BackwardCapture
     from nevel.graph.function import Function
+    from nevel.graph.hooks import Listener
     from nevel.graph.variable import Variable
 
 INTERPRETED_RUNS = 8
@@ -34,7 +35,7 @@ class _Memory(threading.local):
 memory = _Memory()
 
 
-def backward(root: Variable, seed: NdArray, clears: bool) -> bool:
+def backward(root: Variable, seed: NdArray, clears: bool, listener: Listener | None) -> bool:
     """Run the backward pass from a plan, if there is one or it is time to make one."""
     order = list(walk.backward_order(root))
     if not order or not all(node.plannable for node in order):
@@ -57,7 +58,7 @@ def backward(root: Variable, seed: NdArray, clears: bool) -> bool:
     for slot in capture.unreached:
         storages[slot].fill(0, zeroing=True)
     try:
-        capture.plan.backward.run(storages)
+        capture.plan.backward.run(storages, listener)
     finally:
         capture.plan.backward.release()
     for storage in freed:

@@ -66,7 +66,12 @@ class Schedule:
             self._versions = [storages[slot].version for slot in capture.remembered]
 
     def backward(
-        self, root: Variable, seed: NdArray, clears: bool, hooked: hooks.Hooks | None
+        self,
+        root: Variable,
+        seed: NdArray,
+        clears: bool,
+        hooked: hooks.Hooks | None,
+        listener: hooks.Listener | None,
     ) -> None:
         self._clears = clears
         if self._edits != walk.edits and self.last is not None:
@@ -76,12 +81,12 @@ class Schedule:
         fits = capture is not None and capture.clears == clears and not hooked
         aliased = seed.storage in self._slots and seed is not root.grad
         if capture is None or not fits or aliased or not self._intact(capture):
-            interpreter.backward(root, seed, clears, hooked)
+            interpreter.backward(root, seed, clears, hooked, listener)
             return
         for slot in capture.unreached:
             self._storages[slot].fill(0, zeroing=True)
         try:
-            capture.plan.backward.run([*self._with_draws(capture), seed.storage])
+            capture.plan.backward.run([*self._with_draws(capture), seed.storage], listener)
         finally:
             if clears:
                 self._versions = None
@@ -212,15 +217,21 @@ def forward_all(
         _schedule(roots).forward(roots, keep, hooks.gather(function_pre_hook, function_post_hook))
 
 
-def backward(root: Variable, seed: NdArray, clears: bool, hooked: hooks.Hooks | None) -> None:
+def backward(
+    root: Variable,
+    seed: NdArray,
+    clears: bool,
+    hooked: hooks.Hooks | None,
+    listener: hooks.Listener | None = None,
+) -> None:
     if root.schedules and () in root.schedules:
-        root.schedules[()].backward(root, seed, clears, hooked)
+        root.schedules[()].backward(root, seed, clears, hooked, listener)
     elif (
         hooked
         or settings.tier is settings.Tier.INTERPRET
-        or not rebuilt.backward(root, seed, clears)
+        or not rebuilt.backward(root, seed, clears, listener)
     ):
-        interpreter.backward(root, seed, clears, hooked)
+        interpreter.backward(root, seed, clears, hooked, listener)
 
 
 def plan_at_once(variable: Variable, *others: Variable) -> None:

@@ -323,7 +323,10 @@ class Variable(Operators):
             raise GraphError("backward: this variable is a leaf; no function computes it.")
         callbacks = hooks.callbacks_in(communicator_callbacks) if communicator_callbacks else ()
         gathered = hooks.gather(function_pre_hook, function_post_hook)
-        schedule.backward(self, self._seed(grad), bool(clear_buffer), gathered)
+        seed, listener = self._seed(grad), callbacks[0].on_gradient if callbacks else None
+        for callback in callbacks:
+            callback.on_start_backward()
+        schedule.backward(self, seed, bool(clear_buffer), gathered, listener)
         for callback in callbacks:
             callback.on_finish_backward()
 

@@ -143,6 +143,20 @@ def freed_in_backward(node: Function, root: Variable) -> Iterator[Storage]:
                 yield data
 
 
+def completed_in_backward(root: Variable) -> dict[Function, list[Storage]]:
+    """The gradients of leaves to which each function is the last to add."""
+    last_writer = {
+        variable.grad.storage: node
+        for node in backward_order(root)
+        for variable in node._inputs
+        if variable.parent is None and variable.need_grad
+    }
+    completed: dict[Function, list[Storage]] = {}
+    for storage, node in last_writer.items():
+        completed.setdefault(node, []).append(storage)
+    return completed
+
+
 def outlives_backward(variable: Variable) -> bool:
     if variable._persistent or variable.buffers.shared:
         return True

@@ -9,6 +9,7 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
+from nevel.distributed import current_communicator
 from nevel.formats.errors import ModelError
 from nevel.formats.messages import Message
 from nevel.graph import Function
@@ -17,12 +18,15 @@ from nevel.nnp.errors import ContentsError
 
 @dataclasses.dataclass(frozen=True)
 class _ThisProcess:
-    """The communicator of a function from a file, which has room for the name of a group alone."""
+    """Stands in for a communicator, which a file has no room for, where the process has none."""
 
     group: str
 
     def list_groups(self) -> dict[str, list[int]]:
         return {self.group: [0]}
+
+    def sum_over(self, group: str, tensor: Any) -> Any:
+        return tensor
 
 
 @functools.cache
@@ -64,7 +68,7 @@ def read_arguments(message: Message) -> dict[str, Any]:
         else:
             arguments[field.name] = value.dim[:]
     if "comm" in stored.DESCRIPTOR.fields_by_name:
-        arguments["comm"] = _ThisProcess(stored.group)
+        arguments["comm"] = current_communicator() or _ThisProcess(stored.group)
     return arguments
 
 

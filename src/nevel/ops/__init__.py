@@ -45,6 +45,7 @@ from nevel.ops import (
     spectrograms,
     standardization,
     stochastic,
+    synchronized,
     trigonometry,
     warping,
 )
@@ -96,6 +97,7 @@ __all__ = [
     "spectrograms",
     "standardization",
     "stochastic",
+    "synchronized",
     "trigonometry",
     "warping",
 ]

@@ -67,6 +67,9 @@ class Communicator(Protocol):
     def list_groups(self) -> Mapping[str, Sequence[int]]:
         """The ranks in each group, by its name."""
 
+    def sum_over(self, group: str, tensor: Tensor) -> Tensor:
+        """The sum of the tensors that the ranks of `group` give."""
+
 
 @dataclass(frozen=True)
 class Derived:

@@ -10,7 +10,7 @@ import math
 from nevel.array import Shape
 from nevel.base.errors import GraphError
 from nevel.base.lazy import torch
-from nevel.ops.declare import Communicator, Ints, Tensor, derived, op
+from nevel.ops.declare import Ints, Tensor, op
 from nevel.ops.shapes import axis_in, expect_elements, expect_shape, spanning
 from nevel.ops.terms import OPTIONAL_TERMS, Gradients, flat, moments, shaped, with_statistics
 
@@ -38,7 +38,7 @@ def batch_normalization_shape(
     return with_statistics(x, statistic, n_outputs)
 
 
-def _by_channel(x: Tensor, axes: Ints) -> Tensor:
+def by_channel(x: Tensor, axes: Ints) -> Tensor:
     """A view of `x` with the channels on axis 1."""
     axis, shape = axes[0] % x.ndim, x.shape
     if axis == 1:
@@ -46,7 +46,7 @@ def _by_channel(x: Tensor, axes: Ints) -> Tensor:
     return x.reshape(math.prod(shape[:axis]), *shape[axis:])
 
 
-def _batch_statistics(x: Tensor) -> tuple[Tensor, Tensor]:
+def batch_statistics(x: Tensor) -> tuple[Tensor, Tensor]:
     """The mean and the biased variance of each channel. This call is faster than `var_mean`."""
     return torch.batch_norm_update_stats(x, None, None, 0.0)
 
@@ -79,7 +79,7 @@ def batch_normalization(
     # PyTorch's fused kernel can be derived only twice, so autograd gets the formula.
     if n_outputs == 1 and not (batch_stat and x.requires_grad):
         return torch.native_batch_norm(
-            _by_channel(x, axes), flat(gamma), flat(beta), *kept, batch_stat, 0.0, eps
+            by_channel(x, axes), flat(gamma), flat(beta), *kept, batch_stat, 0.0, eps
         )[0].reshape(x.shape)
     # With an axis in front, there is something to reduce even if `x` has only its channels.
     others = [axis + 1 for axis in range(-1, x.ndim) if axis != axes[0] % x.ndim]
@@ -94,7 +94,7 @@ def batch_normalization(
 def moved_statistics(
     x: Tensor, mean: Tensor, variance: Tensor, axes: Ints, decay_rate: float
 ) -> tuple[Tensor, Tensor]:
-    centre, spread = _batch_statistics(_by_channel(x, axes))
+    centre, spread = batch_statistics(by_channel(x, axes))
     count = x.numel() // mean.numel()
     unbiased = spread * (count / max(count - 1, 1))
     return (
@@ -113,8 +113,8 @@ def gradients_with_batch_statistics(
     eps: float,
     needs: frozenset[str],
 ) -> Gradients:
-    dy, channels = _by_channel(dy, axes), _by_channel(x, axes)
-    centre, spread = _batch_statistics(channels)
+    dy, channels = by_channel(dy, axes), by_channel(x, axes)
+    centre, spread = batch_statistics(channels)
     scale = x.new_ones(centre.shape) if gamma is None else gamma.reshape(-1)
     mask = [name in needs for name in ("x", "gamma", "beta")]
     dx, dgamma, dbeta = torch.ops.aten.native_batch_norm_backward.default(
@@ -144,57 +144,6 @@ def gradients_with_running_statistics(
 @batch_normalization.gradient("mean", "variance")
 def constant_statistics(dy: Tensor, mean_shape: Shape) -> Gradients:
     return dy.new_zeros(mean_shape), dy.new_zeros(mean_shape)
-
-
-def sync_shape(
-    x: Shape,
-    beta: Shape,
-    gamma: Shape,
-    mean: Shape,
-    variance: Shape,
-    comm: Communicator,
-    group: str,
-    axes: Ints,
-    batch_stat: bool,
-    n_outputs: int,
-) -> list[Shape]:
-    groups = comm.list_groups()
-    if group not in groups:
-        raise GraphError(f"`group` is {group!r}, but `comm` has only {sorted(groups)}.")
-    if batch_stat and len(groups[group]) != 1:
-        raise GraphError(
-            f"the group {group!r} has {len(groups[group])} processes, but statistics cannot be "
-            "exchanged between processes. Use batch_normalization, which keeps them apart."
-        )
-    return batch_normalization_shape(x, beta, gamma, mean, variance, axes, batch_stat, n_outputs)
-
-
-@op("SyncBatchNormalization", shape=sync_shape)
-def sync_batch_normalization(
-    x: Tensor,
-    beta: Tensor,
-    gamma: Tensor,
-    mean: Tensor,
-    variance: Tensor,
-    comm: Communicator,
-    group: str = derived(lambda: "world"),
-    axes: Ints = (1,),
-    decay_rate: float = 0.9,
-    eps: float = 1e-05,
-    batch_stat: bool = True,
-    n_outputs: int = 1,
-) -> Tensor | tuple[Tensor, ...]:
-    """`batch_normalization` over the batches of all processes in the `group` of `comm`.
-
-    With `batch_stat`, that group must consist of this process alone.
-    """
-    return batch_normalization.kernel(
-        x, beta, gamma, mean, variance, axes, decay_rate, eps, batch_stat, n_outputs=n_outputs
-    )
-
-
-sync_batch_normalization.effects += batch_normalization.effects
-sync_batch_normalization.gradients += batch_normalization.gradients
 
 
 def mean_subtraction_shape(x: Shape, rmean: Shape, t: Shape, base_axis: int) -> Shape:

@@ -6,7 +6,7 @@ from nevel.array import Context
 from nevel.base.errors import GraphError
 from nevel.base.lazy import torch
 from nevel.base.logger import logger
-from nevel.compat.process import current_communicator
+from nevel.distributed import current_communicator
 from nevel.formats.messages import Message
 from nevel.project.errors import ProjectError
 

@@ -1,7 +1,7 @@
 """The communicator of this process."""
 
-from nevel.compat.process import current_communicator, single_or_rankzero
-from nevel.compat.process import shared as _shared
+from nevel.distributed import create_communicator, current_communicator, single_or_rankzero
+from nevel.distributed.current import process as _process
 from nevel.parameters.forwarding import forward as _forward
 
-_forward(__name__, _current_communicator=(_shared, "communicator"))
+_forward(__name__, _current_communicator=(_process, "communicator"))

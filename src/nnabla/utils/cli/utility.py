@@ -9,3 +9,4 @@ from nevel.compat.cli_utility import (
     save_optimizer_states,
     str_to_num,
 )
+from nevel.distributed import NodeTimeInfoCollector
