@@ -81,6 +81,8 @@ class Group:
 
     def collect_bytes(self, data: bytes, what: str) -> list[bytes]:
         """Each member's `data`, of any lengths."""
+        if self.size == 1:
+            return [data]
         lengths = self.roll_call(f"gathering {what}", note=len(data))
         rows = self.collect(np.frombuffer(data.ljust(max(lengths) or 1), np.uint8), what)
         return [row[:length].tobytes() for row, length in zip(rows, lengths, strict=True)]

@@ -54,11 +54,14 @@ class Datasets(contextlib.ExitStack):
         dataset, declared = self[name], named(self._declared, name, "dataset")
         index, seed = self._declared.index(declared), self._project.seed
         rng = np.random.RandomState(index if seed is None else [seed, index])
-        variables = dataset.variables
+        variables, team = dataset.variables, self._project.team
+        if len(dataset) < team.size:
+            raise ProjectError(f"{dataset.path} has fewer rows than there are ranks, {team.size}.")
+        orders = _orders(dataset, rng) if declared.shuffle else order.in_sequence(len(dataset))
         source = OrderedSource(
             lambda samples: tuple(dataset.take(each, samples) for each in variables),
             variables,
-            _orders(dataset, rng) if declared.shuffle else order.in_sequence(len(dataset)),
+            (rows[team.rank :: team.size] for rows in orders),
         )
         iterator = DataIterator(
             source,

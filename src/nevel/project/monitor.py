@@ -15,7 +15,7 @@ class Monitor:
     def __init__(self, project: Project, declared: Message, datasets: Datasets) -> None:
         if not declared.monitor_variable:
             raise ProjectError("it has no monitor_variable.")
-        self.proto, self.name = declared, declared.name
+        self.proto, self.name, self._team = declared, declared.name, project.team
         self.bindings: list[Binding] = []
         self._full = self._last = self._build(project)
         binding = self.bindings[0]
@@ -37,21 +37,24 @@ class Monitor:
                 )
 
     def measure(self) -> float:
-        """The sum of the variables' means."""
-        total = 0.0
-        for first in range(0, self._size, self._batch_size):
+        """The sum of the variables' means. The ranks take turns with the batches."""
+        total, team = 0.0, self._team
+        for start in range(0, self._size, self._batch_size * team.size):
+            first = start + self._batch_size * team.rank
             rows = min(self._batch_size, self._size - first)
-            binding, results = self._full if rows == self._batch_size else self._last
+            binding, results = self._last if 0 < rows < self._batch_size else self._full
             samples = np.arange(first, first + binding.batch_size)
             binding.feed(
                 {name: d.take(name, samples % len(d)) for name, d in self._sources.items()}
             )
             with reading((dataset, samples) for dataset in self._datasets):
                 values = compute(results)
+            if rows <= 0:
+                break  # it has run only because a function may wait for every rank
             for result, value in zip(results, values, strict=True):
                 scored = value[:rows] if _has_rows(result, binding.batch_size) else value
                 total += rows * float(scored.mean(dtype=np.float64))
-        return total / self._size
+        return float(team.mean(total, f"the monitor {self.name}")) * team.size / self._size
 
     def _build(self, project: Project, rows: int | None = None) -> tuple[Binding, list[Variable]]:
         self.bindings.append(binding := Binding(project, self.proto, rows))

@@ -36,6 +36,7 @@ class Optimizer:
 
         self.solver = solver_of(declared.solver)
         self.solver.set_parameters(self.parameters)
+        self._averaging = project.team.averaging(self.parameters.values())
         if self.name in project.model.states:
             self._restore(project.model.states[self.name])
         self.scheduler = Scheduler(declared.solver, self.solver.learning_rate())
@@ -52,7 +53,8 @@ class Optimizer:
         cost = float(self.target.data.get_data("r"))
         if iteration % self.update_interval == 0:
             self.solver.zero_grad()
-        self.target.backward(clear_buffer=True)
+        averaging = self._averaging if self.is_due(iteration) else None
+        self.target.backward(clear_buffer=True, communicator_callbacks=averaging)
         return cost
 
     def is_due(self, iteration: int) -> bool:

@@ -13,10 +13,13 @@ Listener = Callable[[str, int, int], None]
 
 
 class Progress:
-    """A context manager that leaves `progress.txt` empty when the run is over."""
+    """A context manager that leaves `progress.txt` empty when the run is over.
 
-    def __init__(self, outdir: Path, activity: str, total: int, listener: Listener | None) -> None:
-        self._path = outdir / "progress.txt"
+    Without an `outdir` it writes nothing.
+    """
+
+    def __init__(self, outdir: Path | None, activity: str, total: int, listener: Listener | None) -> None:
+        self._path = outdir and outdir / "progress.txt"
         self._activity = activity
         self._total = total
         self._listener = listener
@@ -34,10 +37,11 @@ class Progress:
     def __exit__(self, error_type: type | None, *details: object) -> None:
         if error_type is None:
             self._write("")
-        else:  # writing could fail again, and hide the first error
+        elif self._path:  # writing could fail again, and hide the first error
             self._path.unlink(missing_ok=True)
 
     def _write(self, text: str) -> None:
-        with atomic_write(self._path) as file:
-            file.write(text.encode())
+        if self._path:
+            with atomic_write(self._path) as file:
+                file.write(text.encode())
         self._written = time.monotonic()

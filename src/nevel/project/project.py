@@ -20,8 +20,10 @@ from nevel.parameters import parameter_scope
 from nevel.parameters.files import install
 from nevel.project.context import choose_context
 from nevel.project.errors import ProjectError, within
+from nevel.project.team import Team
 
 SEED = 313
+_SEEDS_APART = 2**20 + 7  # so that no rank draws what another does in a run with the next seed
 
 
 @dataclasses.dataclass
@@ -31,6 +33,7 @@ class Project:
     context: Context
     seed: int | None = None
     """For initial weights, shuffling and random functions. None gives nnabla's numbers."""
+    team: Team = dataclasses.field(default_factory=Team)
 
     @classmethod
     def load(cls, config: Path, weights: Path | None = None, context: str | None = None) -> Self:
@@ -62,7 +65,8 @@ class Project:
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         """Start from the stored parameters, in a scope of their own, and from a fixed seed."""
-        random.seed(SEED if self.seed is None else self.seed)
+        seed = SEED if self.seed is None else self.seed
+        random.seed((seed + self.team.rank * _SEEDS_APART) % 2**32)
         with within(str(self.path)), parameter_scope("", {}), modes.context_scope(self.context):
             install(self.model.parameters, str(self.path))
             yield

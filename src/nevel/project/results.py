@@ -20,11 +20,11 @@ _SOLVER_STATE_EPOCHS = 5  # the best model has solver states when nnabla's would
 
 
 class Results:
-    """With `report_rates`, the report has the learning rates too."""
+    """With `report_rates`, the report has the learning rates too. Only rank 0 writes."""
 
     def __init__(self, folder: RunFolder, trainer: Trainer, report_rates: bool) -> None:
         self._folder, self._trainer, self._state = folder, trainer, trainer.state
-        self._report_rates = report_rates
+        self._report_rates, self._team = report_rates, trainer.team
         self._report_time = -math.inf
         self._checkpoint_time = time.monotonic()
         self._checkpoint_epoch = self._state.epochs - _CHECKPOINT_EPOCHS  # due after one more
@@ -39,33 +39,38 @@ class Results:
         """Keep the model if it is the best so far. A tie goes to the later one; NaN never wins."""
         best, loss = self._state.best, self._state.goal.loss
         is_better = best is None or loss(epoch) <= loss(best) or not self._trainer.config.save_best
-        if is_better and math.isfinite(loss(epoch)):
+        if not (is_better and math.isfinite(loss(epoch))):
+            return
+        if self._team.writes:
             model = self._trainer.model()
             if epoch.number == 0 or epoch.number % _SOLVER_STATE_EPOCHS:
                 model.states = {}
             model.attachments = epoch_as_attachments(epoch)
             write_model(self._folder.best, model)
-            self._state.best = epoch
+        self._state.best = epoch
 
     @property
     def is_checkpoint_due(self) -> bool:
-        return (
+        is_due = (
             self._state.epochs - self._checkpoint_epoch > _CHECKPOINT_EPOCHS
             or time.monotonic() - self._checkpoint_time > _CHECKPOINT_SECONDS
         )
+        return bool(self._team.highest(is_due, "a checkpoint"))
 
     def checkpoint(self) -> None:
         """The older one goes only when the new one is whole."""
         path, model = self._folder.checkpoint(self._state.epochs), self._trainer.model()
-        model.attachments = self._trainer.full_state().as_attachments(str(path))
-        write_model(path, model)
-        for older in set(self._folder.checkpoints().values()) - {path}:
-            older.unlink()
+        own = self._trainer.full_state().as_attachments(str(path))
+        model.attachments = self._team.join_attachments(own)
+        if self._team.writes:
+            write_model(path, model)
+            for older in set(self._folder.checkpoints().values()) - {path}:
+                older.unlink()
         self._checkpoint_epoch, self._checkpoint_time = self._state.epochs, time.monotonic()
 
     def report(self, outcome: str, message: str | None = None) -> dict[str, Any]:
         """Bring the report and the status up to date, and return the status."""
-        if self._entries:
+        if self._entries and self._team.writes:
             with atomic_write(self._folder.report) as file:
                 file.write("".join(self._entries).encode())
         state = self._state
@@ -77,8 +82,9 @@ class Results:
             "best": state.best and _plain(vars(state.best)),
             "history": [_plain(vars(epoch)) for epoch in state.history],
         }
-        with atomic_write(self._folder.status) as file:
-            file.write(json.dumps(status).encode() + b"\n")
+        if self._team.writes:
+            with atomic_write(self._folder.status) as file:
+                file.write(json.dumps(status).encode() + b"\n")
         self._report_time = time.monotonic()
         return status
 

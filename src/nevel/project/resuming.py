@@ -1,5 +1,6 @@
 """Finding a run in its folder again."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import yaml
@@ -13,6 +14,7 @@ from nevel.project.errors import ProjectError
 from nevel.project.folder import RunFolder
 from nevel.project.history import Epoch, Goal
 from nevel.project.project import Project
+from nevel.project.team import Team, ranks_in
 
 _PARTS = ("network", "dataset", "optimizer", "monitor")
 _ADVICE = "Repeat the settings of that run, or start a new one from it with --param."
@@ -28,14 +30,14 @@ def find_run(project: Project, folder: RunFolder, goal: Goal) -> tuple[Project, 
     project = project.with_weights(saved, path)
     project.model.states = saved.states  # any others are older than these weights
     config = project.proto.training_config
-    if (state := RunState.from_attachments(saved.attachments, path)) is None:
+    if (state := _own_state(saved.attachments, project.team, path)) is None:
         logger.warning(
             "%s holds no training state, so the data and the random numbers start over%s.",
             path,
             "" if saved.states else ", and the solvers too",
         )
-        state = RunState(goal, project.seed, epoch, epoch * config.iter_per_epoch)
-        state = _from_report(folder.report, state)
+        iterations = epoch * project.team.steps_for(config.iter_per_epoch)
+        state = _from_report(folder.report, RunState(goal, project.seed, epoch, iterations))
     else:
         if project.seed is None:
             project.seed = state.seed
@@ -49,6 +51,19 @@ def find_run(project: Project, folder: RunFolder, goal: Goal) -> tuple[Project, 
             "%s has finished %d epochs already. --epochs asks for more.", path, state.epochs
         )
     return project, state
+
+
+def _own_state(attachments: Mapping[str, bytes], team: Team, path: Path) -> RunState | None:
+    if (first := RunState.from_attachments(attachments, path)) is None:
+        return None
+    if (ranks := ranks_in(attachments)) != team.size:
+        raise ProjectError(
+            f"{path} was trained by {ranks} process(es), and cannot go on with {team.size}. "
+            f"{_ADVICE}"
+        )
+    return (
+        RunState.from_attachments(team.own_attachments(attachments), path) if team.rank else first
+    )
 
 
 def _compare_settings(

@@ -1,5 +1,6 @@
 """A project's optimizers and monitors, taken through a run one iteration at a time."""
 
+import copy
 import dataclasses
 import math
 
@@ -8,10 +9,12 @@ import numpy as np
 from nevel.base.logger import logger
 from nevel.formats.errors import listing
 from nevel.formats.model import Model
+from nevel.graph import Variable
 from nevel.nnp.network import build_network, missing_parameters
 from nevel.parameters import get_parameters
 from nevel.parameters.files import snapshot
 from nevel.project import memory
+from nevel.project.binding import Binding
 from nevel.project.checkpoint import RunState
 from nevel.project.datasets import Datasets, Draw, find_sources, reading
 from nevel.project.errors import DivergenceError, ProjectError, within
@@ -31,7 +34,9 @@ class Trainer:
     def __init__(self, project: Project, datasets: Datasets, state: RunState) -> None:
         check_length(project)
         initialize_parameters(project)
-        self.config, self.state = project.proto.training_config, state
+        self.config, self.state = copy.deepcopy(project.proto.training_config), state
+        self.team = project.team
+        self.config.iter_per_epoch = self.team.steps_for(self.config.iter_per_epoch)
         self._project, self._datasets = project, datasets
 
         self.optimizers: list[Optimizer] = []
@@ -59,6 +64,9 @@ class Trainer:
         parameters = get_parameters(grad_only=False)
         for name, gradient in memory.below("gradients", state.arrays).items():
             parameters[name].g = gradient
+        self._statistics = _statistics(self._bindings) if self.team.size > 1 else {}
+        for name, values in memory.below("statistics", state.arrays).items():
+            parameters[name].d = values
         state.arrays = {}
 
     @property
@@ -77,31 +85,37 @@ class Trainer:
         draws: dict[str, Draw] = {}
         costs = []
         for optimizer in self.optimizers:
-            if not optimizer.is_active(iteration):
+            if not optimizer.is_active(self._batches_in(iteration)):
                 continue
             data = self.next_data(optimizer, draws)
             rows = ((draws[n].dataset, draws[n].samples) for n in optimizer.proto.dataset_name)
             with within(f"the optimizer {optimizer.name!r}"), reading(rows):
-                costs.append(optimizer.accumulate(iteration, data))
+                cost = optimizer.accumulate(iteration, data)
+                costs.append(float(self.team.mean(cost, "the cost")))
                 if not math.isfinite(costs[-1]):
                     raise DivergenceError(
                         f"The cost of the optimizer {optimizer.name!r} is {costs[-1]} in "
                         f"epoch {state.epochs + 1}. {_ADVICE}"
                     )
                 if optimizer.is_due(iteration):
-                    optimizer.update(iteration)
+                    optimizer.update(self._batches_in(iteration))
         state.cost += sum(costs)
         state.busy_iterations += bool(costs)
         state.iterations += 1
 
     def next_data(self, optimizer: Optimizer, draws: dict[str, Draw]) -> dict[str, np.ndarray]:
         """The counters and a batch of each of its datasets. `draws` has this iteration's so far."""
-        data = counters(self._project, self.state.iterations)
+        data = counters(self._project, self._batches_in(self.state.iterations))
         for name in optimizer.proto.dataset_name:
             if name not in draws:
                 draws[name] = self._datasets.draw(name)
             data |= draws[name].data
         return data
+
+    def _batches_in(self, iterations: int) -> int:
+        """A project counts batches in its schedules, and a team takes several in an iteration."""
+        declared = self._project.proto.training_config.iter_per_epoch
+        return iterations * declared // max(self.config.iter_per_epoch, 1)
 
     def is_monitored(self, epoch: int) -> bool:
         interval = self.config.monitor_interval or _DEFAULT_MONITOR_INTERVAL
@@ -109,10 +123,13 @@ class Trainer:
 
     def finish_epoch(self) -> Epoch:
         state, scores = self.state, {}
+        for parameter in self._statistics.values():
+            own = parameter.data.get_data("r")
+            parameter.d = self.team.mean(own, "running statistics").astype(own.dtype)
         for monitor in self._monitors if self.is_monitored(state.epochs + 1) else ():
             with within(f"the monitor {monitor.name!r}"):
                 scores[monitor.name] = monitor.measure()
-        last = state.iterations - 1
+        last = self._batches_in(state.iterations - 1)
         rates = {each.name: each.scheduler.get_learning_rate(last) for each in self.optimizers}
         state.history.append(Epoch(state.epochs + 1, self.cost, scores, rates))
         state.epochs, state.cost, state.busy_iterations = state.epochs + 1, 0.0, 0
@@ -132,12 +149,20 @@ class Trainer:
     def full_state(self) -> RunState:
         """`state`, with all that the iterators, streams and graphs hold at this moment."""
         arrays = memory.remember(self._bindings)
+        arrays |= {f"statistics/{n}": p.data.get_data("r") for n, p in self._statistics.items()}
         for optimizer in self.optimizers:
             if self.state.iterations % optimizer.update_interval:
                 for name, parameter in optimizer.parameters.items():
                     if not parameter.grad.zeroing:
                         arrays[f"gradients/{name}"] = parameter.grad.get_data("r")
         return dataclasses.replace(self.state, positions=self._datasets.positions(), arrays=arrays)
+
+
+def _statistics(bindings: list[Binding]) -> dict[str, Variable]:
+    """The parameters that forward passes change, and in which the ranks therefore drift apart."""
+    nodes = (node for binding in bindings for node in binding.nodes)
+    changed = {node.inputs[i] for node in nodes for each in node.call.effects for i in each.writes}
+    return {name: each for name, each in get_parameters(grad_only=False).items() if each in changed}
 
 
 def check_length(project: Project) -> None:

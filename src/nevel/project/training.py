@@ -2,12 +2,14 @@
 
 import contextlib
 import math
+import signal
 import time
 from pathlib import Path
 from typing import Any
 
 from nevel.base.errors import Interrupted
 from nevel.base.logger import logger
+from nevel.distributed import NodeTimeInfoCollector
 from nevel.formats.errors import listing
 from nevel.project import pictures
 from nevel.project.checkpoint import RunState
@@ -37,13 +39,14 @@ def train(
     """Run every epoch, write the results to `outdir`, and return what `status.json` holds."""
     with within(str(project.path)):
         check_goal(project, goal)
-    folder, goal = RunFolder(outdir), goal or Goal()
-    with folder.claimed():
+    folder, goal, team = RunFolder(outdir), goal or Goal(), project.team
+    with folder.claimed() if team.writes else contextlib.nullcontext():
         found = find_run(project, folder, goal) if resume else None
         project, state = found or (project, RunState(goal, project.seed))
         with project.running(), Datasets(project) as datasets:
             trainer = Trainer(project, datasets, state)
-            if not found:
+            team.agree_on(f"a start from iteration {state.iterations} of the run in their folder")
+            if team.writes and not found:
                 folder.clear(overwrite)  # only now that the project is known to build
             results = Results(folder, trainer, report_rates)
             try:
@@ -54,7 +57,7 @@ def train(
                     results.report(outcome, str(error))
                 raise
         status = results.report(outcome)
-        if draw and state.history:
+        if draw and state.history and team.writes:
             pictures.learning_curve(folder.curve, state.history, state.best)
     return status
 
@@ -69,33 +72,41 @@ def check_goal(project: Project, goal: Goal | None) -> None:
 
 
 def _run(trainer: Trainer, results: Results, folder: RunFolder, listener: Listener | None) -> str:
-    config, state = trainer.config, trainer.state
-    total = config.max_epoch * config.iter_per_epoch
-    with Progress(folder.path, "Training", total, listener) as progress, Interrupts() as interrupts:
+    config, state, team = trainer.config, trainer.state, trainer.team
+    total, times = config.max_epoch * config.iter_per_epoch, NodeTimeInfoCollector()
+    progress = Progress(folder.path if team.writes else None, "Training", total, listener)
+
+    def received() -> int:
+        """A signal to any rank stops all."""
+        return team.highest(interrupts.received or 0, "signals")
+
+    with progress, Interrupts() as interrupts:
         given_up, started = state.goal.is_given_up(state.history), time.monotonic()
-        while state.epochs < config.max_epoch and not given_up and not interrupts.received:
+        while state.epochs < config.max_epoch and not given_up and not received():
             if results.is_checkpoint_due:
                 results.checkpoint()
             if trainer.is_epoch_over:
                 _finish_epoch(trainer, results, started)
                 given_up, started = state.goal.is_given_up(state.history), time.monotonic()
             else:
-                trainer.step()
+                with times.collect_cost_time(team.communicator, state.iterations + 1):
+                    trainer.step()
                 progress.update(state.iterations, f"cost={trainer.cost:.6f}")
-        if state.iterations or interrupts.received:
+        if state.iterations or received():
             results.checkpoint()
         else:
             results.offer(Epoch(0))
 
-    if interrupts.received:
+    if number := received():
         raise Interrupted(
-            interrupts.received,
-            f"stopped by {interrupts.received.name} after iteration {state.iterations} of {total}. "
-            f"--resume goes on from {folder.checkpoint(state.epochs)}.",
+            number,
+            f"stopped by {signal.Signals(number).name} after iteration {state.iterations} of "
+            f"{total}. --resume goes on from {folder.checkpoint(state.epochs)}.",
         )
     if given_up:
         logger.info("%s has stopped improving, so training ends.", state.goal.monitor)
-    _announce_best(state, folder)
+    if team.writes:
+        _announce_best(state, folder)
     return "stopped early" if given_up else "finished"
 
 
