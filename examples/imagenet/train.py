@@ -4,7 +4,8 @@
         --data-val val.rec --data-val-idx val.idx --checkpoints out
     python examples/imagenet/train.py --data-pred photo.jpg --checkpoints out
 
-Training goes on from the checkpoint, if the folder has one.
+Training goes on from the checkpoint, if the folder has one. Under a launcher such as `mpirun`,
+each rank takes `--batch-size` images in a step.
 """
 
 import argparse
@@ -21,7 +22,7 @@ import nnabla.functions as F
 import nnabla.solvers as S
 from nevel.base.errors import NevelError
 from nevel.imagenet import Loader, add_data_args, add_data_aug_args, get_data_loader, load_image
-from nnabla.ext_utils import get_extension_context
+from nnabla.utils.cli.utility import NodeTimeInfoCollector
 
 
 def parse(argv: list[str] | None) -> argparse.Namespace:
@@ -41,7 +42,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     add("--label-smoothing", type=float, default=0.1)
     add("--mixup", type=float, default=0.0, help="its alpha, such as 0.2; 0 is off")
     add("--dtype", default="float32", choices=("float32", "float16"), help="of the images")
-    add("--gpus", type=int, nargs=1, metavar="ID", help="the GPU to use instead of the CPU")
+    add("--gpus", type=int, nargs="+", metavar="ID", help="a GPU for each rank on a host")
     add("--seed", type=int, default=0)
     add_data_args(parser)
     add_data_aug_args(parser)
@@ -59,6 +60,7 @@ class Trainer:
         self.scores = resnet(self.images, args, training=False)
         self.solver = S.Momentum(args.lr, args.mom)
         self.solver.set_parameters(nn.get_parameters())
+        self.averaging, self.times = team.averaging(nn.get_parameters()), NodeTimeInfoCollector()
 
     def train(self, loader: Loader) -> float:
         """Take the steps of one epoch, and return the mean loss."""
@@ -74,20 +76,21 @@ class Trainer:
                 )
                 recipe.mix_up(images[:real], targets[:real], args.mixup, random)
             self.images.d, self.targets.d = images, targets
-            self._update(epochs=loader.epoch + (loader.step - 0.5) / len(loader))
+            with self.times.collect_cost_time(self.team.comm, loader.step):
+                self._update(epochs=loader.epoch + (loader.step - 0.5) / len(loader))
             totals += float(self.loss.d) * len(images), real
             if not np.isfinite(totals[0]):
                 raise SystemExit(
                     f"The loss is {totals[0]} at step {loader.step}. Try a lower --lr."
                 )
+        self.team.average_statistics(nn.get_parameters(grad_only=False))
         loss, samples = self.team.total(totals)
         return loss / samples
 
     def _update(self, epochs: float) -> None:
         self.loss.forward(clear_no_need_grad=True)
         self.solver.zero_grad()
-        self.loss.backward(clear_buffer=True)
-        self.team.average_gradients(self.solver.get_parameters())
+        self.loss.backward(clear_buffer=True, communicator_callbacks=self.averaging)
         self.solver.weight_decay(self.args.wd)
         self.solver.set_learning_rate(recipe.learning_rate(self.args, epochs))
         self.solver.update()
@@ -105,12 +108,13 @@ class Trainer:
         return counts[:2] / counts[2]
 
 
-def fit(args: argparse.Namespace) -> None:
-    team = Team()
+def fit(args: argparse.Namespace, team: Team) -> None:
     train, val = get_data_loader(args)(args, team)
     trainer = Trainer(args, team, next(train)[0].data[0].shape)
     if done := checkpoints.latest(args.checkpoints):
         checkpoints.load(args.checkpoints, done, trainer.solver)
+    if team.total(np.array(done)) != done * team.num_workers:
+        raise SystemExit(f"The ranks find different checkpoints in {args.checkpoints}.")
     for epoch in range(done, args.num_epochs):
         train.seek(epoch)
         report = f"epoch {epoch + 1}: loss {trainer.train(train):.4f}"
@@ -136,9 +140,13 @@ def main(argv: list[str] | None = None) -> None:
     args = parse(argv)
     nn.seed(args.seed)
     try:
+        team = Team()
         if args.gpus:
-            nn.set_default_context(get_extension_context("cudnn", device_id=args.gpus[0]))
-        (predict if args.data_pred else fit)(args)
+            args.gpus = [team.take_gpu(args.gpus)]
+        if args.data_pred:
+            predict(args)
+        else:
+            fit(args, team)
     except (NevelError, OSError) as error:
         raise SystemExit(str(error)) from error
 

@@ -17,6 +17,10 @@ class Place(NamedTuple):
     computed: str
     """The dtype that kernels work in: CPUs have no fast half arithmetic."""
 
+    @property
+    def is_cuda(self) -> bool:
+        return self.device.startswith("cuda")
+
 
 HOST = Place("cpu", "float32", "float32")
 
@@ -62,7 +66,11 @@ def _place(device_id: str, *backends: str) -> Place:
             if not torch.cuda.device_count():
                 raise GraphError(f"The context asks for {backend}, but PyTorch sees no GPU.")
             return Place(f"cuda:{device_id or 0}", dtype, dtype)
+        if dtype and name == "mps":
+            if not torch.backends.mps.is_available():
+                raise GraphError(f"The context asks for {backend}, but PyTorch sees no Apple GPU.")
+            return Place("mps:0", dtype, dtype)
     raise GraphError(
         f"The context names no back end that nevel has: {list(backends)}. "
-        "Use cpu, cuda or cudnn, followed by :float or :half."
+        "Use cpu, cuda, cudnn or mps, followed by :float or :half."
     )

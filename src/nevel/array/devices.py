@@ -63,19 +63,51 @@ def require_cuda(module: str) -> None:
         )
 
 
+def mps_context(type_config: str = "float", **kwargs: Any) -> Context:
+    """Compute on an Apple GPU. As there is only one, a `device_id` is ignored."""
+    return Context([*_backends(type_config, "mps"), "cpu:float"], "", "0")
+
+
+def mps_device_count() -> int:
+    return int(torch.backends.mps.is_available())
+
+
+def mps_devices() -> list[str]:
+    return ["0"] * mps_device_count()
+
+
+def mps_synchronize(device: object = None, **kwargs: Any) -> None:
+    """Wait for the work that is queued on the GPU."""
+    torch.mps.synchronize()
+
+
+def require_mps(module: str) -> None:
+    if not mps_device_count():
+        raise ModuleNotFoundError(
+            f"{module} needs an Apple GPU, and PyTorch sees none.", name=module
+        )
+
+
+def memory_of(device: str) -> int:
+    """The bytes that a GPU has, by the name that a `Place` gives it."""
+    if device.startswith("mps"):
+        return torch.mps.recommended_max_memory()
+    return torch.cuda.mem_get_info(device)[1]
+
+
 def import_extension_module(ext_name: str) -> Any:
     """The module `nnabla_ext.<ext_name>`."""
     return importlib.import_module(f"nnabla_ext.{ext_name}")
 
 
 def get_extension_context(ext_name: str, **kwargs: Any) -> Context:
-    """The context of `cpu`, `cuda` or `cudnn`, with a `device_id` and a `type_config`."""
+    """The context of `cpu`, `cuda`, `cudnn` or `mps`, with a `device_id` and a `type_config`."""
     return import_extension_module(ext_name).context(**kwargs)
 
 
 def list_extensions() -> list[str]:
     """The extensions that work on this machine."""
-    return ["cpu", "cuda", "cudnn"] if cuda_device_count() else ["cpu"]
+    return ["cpu", *["cuda", "cudnn"] * bool(cuda_device_count()), *["mps"] * mps_device_count()]
 
 
 def extension_context(extension_name: str = "cpu", **kwargs: Any) -> Context:

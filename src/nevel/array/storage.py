@@ -17,6 +17,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from nevel.base import settings
 from nevel.base.errors import GraphError
 from nevel.base.lazy import torch
 
@@ -44,6 +45,14 @@ def address_of(array: np.ndarray) -> int:
 @functools.cache
 def _numpy_dtype(dtype: torch.dtype) -> np.dtype:
     return np.dtype(str(dtype).removeprefix("torch."))
+
+
+def _moved(tensor: torch.Tensor, device: str) -> torch.Tensor:
+    if settings.pinned_uploads and tensor.is_cpu and device.startswith("cuda"):
+        # From a copy, because the program may write to the original before the upload is over.
+        staged = torch.empty_like(tensor, pin_memory=True).copy_(tensor)
+        return staged.to(device, non_blocking=True)
+    return tensor.to(device)
 
 
 class _Block:
@@ -183,8 +192,11 @@ class Storage:
             self._changed(pending=array)
 
     def end_loan(self) -> None:
+        """Stop relying on a plan's memory. On a GPU, a plan lends by `adopt`."""
         if isinstance(self._pending, np.ndarray):
             self.read()
+        elif settings.cuda_graphs and self._pending is None and (device := self.device) != "cpu":
+            self.adopt(self.tensor((self.size,), device).clone(), device)
 
     # On the host
 
@@ -284,7 +296,7 @@ class Storage:
                 block.tensor = torch.from_numpy(host).view(shape)
         tensor = block.tensor
         if block.device != device:
-            tensor = tensor.to(device)
+            tensor = _moved(tensor, device)
             if not block.leases:
                 self._block = _Block(None, tensor, device)
                 self.version = _next_version()

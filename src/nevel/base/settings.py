@@ -24,15 +24,21 @@ tier = _tier()
 """The highest tier that may be used."""
 
 
-def _winograd() -> bool:
-    choice = os.environ.get("NEVEL_WINOGRAD") or "on"
+def _switch(name: str, default: str) -> bool:
+    choice = os.environ.get(name) or default
     if choice not in ("on", "off"):
-        raise ValueError(f"NEVEL_WINOGRAD is {choice!r}; set it to on or off.")
+        raise ValueError(f"{name} is {choice!r}; set it to on or off.")
     return choice == "on"
 
 
-winograd = _winograd()
+winograd = _switch("NEVEL_WINOGRAD", "on")
 """Whether plans may convolve by Winograd's method, which is faster and rounds more."""
+
+cuda_graphs = _switch("NEVEL_CUDA_GRAPHS", "off")
+"""Whether graphs on an NVIDIA GPU are planned, and their plans replayed as CUDA graphs."""
+
+pinned_uploads = False
+"""Whether arrays go to an NVIDIA GPU through page-locked memory, so that the host need not wait."""
 
 
 def kernel_cache() -> Path | None:

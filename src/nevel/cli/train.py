@@ -1,9 +1,12 @@
 """Train a project's networks, and save the best model."""
 
 import argparse
+import dataclasses
 import json
+import logging
 from pathlib import Path
 
+from nevel.base.logger import logger
 from nevel.cli.project_flags import add_project_flags, at_least, load_project
 
 
@@ -25,22 +28,43 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--patience", type=at_least(1), metavar="N", help="stop after N monitorings with no gain")
 
     add = parser.add_argument_group("out-of-core training, which a CPU does not need").add_argument
-    add("-O", "--enable-ooc", action="store_true", help="an error on a GPU")
-    add("-m", "--ooc-gpu-memory-size", metavar="SIZE", help="goes with -O")
-    add("-w", "--ooc-window-length", metavar="SIZE", help="goes with -O")
+    add("-O", "--enable-ooc", action="store_true", help="park activations in host memory")
+    add(
+        "-m",
+        "--ooc-gpu-memory-size",
+        type=_size,
+        metavar="SIZE",
+        help="the bytes of activations that stay on the GPU, such as 4G",
+    )
+    add(
+        "-w",
+        "--ooc-window-length",
+        type=_size,
+        metavar="SIZE",
+        help="the most bytes to fetch ahead",
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
     from nevel.cli.display import progress_display
-    from nevel.project import Goal, ProjectError, train
+    from nevel.compat.cli_utility import lms_scheduler
+    from nevel.distributed import create_communicator, single_or_rankzero
+    from nevel.project import Goal, train
+    from nevel.project.team import Team
 
+    communicator = create_communicator(extension_module="cpu")  # the project has yet to be read
+    if not single_or_rankzero():
+        logger.setLevel(max(logger.level, logging.WARNING))
     goal = None
     if arguments.best_by or arguments.maximize or arguments.patience:
         goal = Goal(arguments.best_by or Goal.monitor, arguments.maximize, arguments.patience)
     project = load_project(arguments, save_best=True if goal else None)
-    if arguments.enable_ooc and project.context.place.device != "cpu":
-        raise ProjectError("out-of-core training on a GPU is not supported. Use a smaller batch.")
-    with progress_display("Training", "steps") as listener:
+    if communicator is not None:
+        communicator.ctx = project.context
+        project = dataclasses.replace(project, team=Team(communicator))
+    sizes = arguments.ooc_gpu_memory_size, arguments.ooc_window_length
+    parking = lms_scheduler(project.context, arguments.enable_ooc, *sizes)
+    with progress_display("Training", "steps") as listener, parking:
         status = train(
             project,
             arguments.outdir,
@@ -51,5 +75,13 @@ def run(arguments: argparse.Namespace) -> None:
             report_rates=arguments.report_rate,
             draw=not arguments.no_pictures,
         )
-    if arguments.json:
+    if arguments.json and single_or_rankzero():
         print(json.dumps(status))
+
+
+def _size(text: str) -> int:
+    from nevel.compat.cli_utility import str_to_num
+
+    if (size := str_to_num(text)) < 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size, such as 4G or 4e9")
+    return size

@@ -3,16 +3,19 @@
 import contextlib
 import os
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from nevel.array import Context
+from nevel.array.devices import memory_of
 from nevel.base.errors import GraphError
 from nevel.formats import messages, schema, solver_state, streams
 from nevel.formats.errors import UnknownFormatError
 from nevel.formats.model import read_model, state_member
 from nevel.graph import Variable
+from nevel.graph.parking import SwapInOutScheduler
 from nevel.parameters.files import install
 
 _UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
@@ -88,8 +91,21 @@ def lms_scheduler(
     use_lms: bool,
     gpu_memory_size: int | None = None,
     window_length: int | None = None,
-) -> contextlib.AbstractContextManager[None]:
-    """A scope for out-of-core training, which on a CPU has nothing to swap out."""
-    if use_lms and ctx.place.device != "cpu":
-        raise GraphError("Out-of-core training on a GPU is not supported. Use a smaller batch.")
-    return contextlib.nullcontext()
+) -> contextlib.AbstractContextManager[object]:
+    """A scope for out-of-core training, which on a CPU has nothing to swap out.
+
+    Unless `gpu_memory_size` says otherwise, activations may fill half of the GPU.
+    """
+    if not use_lms or (device := ctx.place.device) == "cpu":
+        return contextlib.nullcontext()
+    if gpu_memory_size is None or gpu_memory_size < 0:
+        gpu_memory_size = memory_of(device) // 2
+    return SwapInOutScheduler(Context(), ctx, gpu_memory_size, window_length)
+
+
+@contextlib.contextmanager
+def sechdule_scope(scheduler: Any) -> Iterator[Any]:
+    """A `with` block around a solver's update, which calls the scheduler's hooks for it."""
+    scheduler.update_pre_hook()
+    yield scheduler
+    scheduler.update_post_hook()

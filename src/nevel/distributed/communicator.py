@@ -246,8 +246,9 @@ class Communicator:
 
     def _wire(self, for_sums: bool = False) -> Wire:
         place = self.ctx.place
-        device = place.device if place.device.startswith("cuda") else "cpu"
-        return Wire(device, place.stored if for_sums else "float32")
+        return Wire(
+            place.device if place.is_cuda else "cpu", place.stored if for_sums else "float32"
+        )
 
 
 def _announce(

@@ -8,6 +8,7 @@ other what it is about to do.
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import datetime
 import functools
 import hashlib
@@ -27,14 +28,15 @@ _ANSWER = struct.Struct("<112s8sq")  # the call in words, a digest of all its de
 _LEAST_WAIT = 0.1  # seconds; to Gloo, none means for ever
 
 
+@dataclasses.dataclass
 class Traffic:
     """Totals over all groups of this process."""
 
-    seconds = 0.0
+    seconds: float = 0.0
     """Spent in collectives, which is mostly waiting for others."""
-    summed_bytes = 0
-    sums = 0
-    roll_calls = 0
+    summed_bytes: int = 0
+    sums: int = 0
+    roll_calls: int = 0
 
 
 traffic = Traffic()

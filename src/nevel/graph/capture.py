@@ -17,6 +17,7 @@ from nevel.base import settings
 from nevel.engine.ir import Delivery, Load, Store, Torch, Value
 from nevel.engine.native.target import Target
 from nevel.engine.plan import Plan
+from nevel.engine.replay import ReplayedPlan
 from nevel.engine.rewrite import Writer
 from nevel.graph import execute, walk
 from nevel.ops.call import Routine, Source, bind
@@ -71,7 +72,10 @@ class Capture:
         """Results that the backward pass takes from their storage."""
         self.unreached = tracer.unreached
         """Gradients of outputs that nothing depends on, which count as zeros."""
-        self.plan = Plan(tracer.writer.steps, settings.tier, not self.clears, target)
+        if (place := nodes[0].place).is_cuda:
+            self.plan: Plan = ReplayedPlan(tracer.writer.steps, place)
+        else:
+            self.plan = Plan(tracer.writer.steps, settings.tier, not self.clears, target)
 
 
 class BackwardCapture:

@@ -194,8 +194,13 @@ class Function:
     run_backward = execute.backward
 
     @property
+    def traceable(self) -> bool:
+        """Whether its routines are all that it does, with shapes that are known beforehand."""
+        return not (self.op.sized_by_data or self.preparations)
+
+    @property
     def plannable(self) -> bool:
-        return self.place == HOST and not (self.op.sized_by_data or self.preparations)
+        return self.place == HOST and self.traceable
 
     def refill(self) -> None:
         interpreter.restore_for_reading(self)

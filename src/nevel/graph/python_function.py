@@ -106,7 +106,7 @@ class _Call:
 class _Node(Function):
     __slots__ = ("user",)
 
-    plannable = False
+    traceable = False
 
     def __init__(self, user: PythonFunction) -> None:
         def kernel() -> None: ...

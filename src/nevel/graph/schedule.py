@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from nevel.engine.plan import Plan
     from nevel.engine.profile import Profile
     from nevel.graph.capture import Capture
+    from nevel.graph.function import Function
     from nevel.graph.variable import Variable
 
 INTERPRETED_RUNS = 2
@@ -130,7 +131,7 @@ class Schedule:
         self._slots, self._storages = slots, list(slots)
         if signature != self._signature:
             self._signature, self.last = signature, None
-            self._plannable = not recomputed and all(node.plannable for node in self._nodes)
+            self._plannable = not recomputed and _can_plan(self._nodes)
             self._runs: collections.Counter[Keep] = collections.Counter()
             self._captures: dict[tuple[Keep, bool | None], Capture] = {}
             self._exposed: set[int] = set()
@@ -172,6 +173,12 @@ class Schedule:
 
     def _with_draws(self, capture: Capture) -> list[Storage]:
         return [*self._storages, *(node.draw.storage for node in capture.random if node.draw)]
+
+
+def _can_plan(nodes: Sequence[Function]) -> bool:
+    if settings.cuda_graphs and nodes and (place := nodes[0].place).is_cuda:
+        return all(node.traceable and node.place == place for node in nodes)
+    return all(node.plannable for node in nodes)
 
 
 def _may_spare_torch(keep: Keep) -> bool:

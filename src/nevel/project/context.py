@@ -34,14 +34,14 @@ def _from_message(message: Message) -> Context:
 
 
 def _from_text(text: str) -> Context:
-    if not (parts := re.fullmatch(r"(cpu|cuda|cudnn)(?::(\d+))?", text)):
+    if not (parts := re.fullmatch(r"(cpu|cuda|cudnn|mps)(?::(\d+))?", text)):
         raise ProjectError(f"{text!r} is not a context. Use cpu, cudnn, or cudnn:ID.")
     return Context([f"{parts[1]}:float"], device_id=parts[2] or "0")
 
 
 def _is_present(context: Context) -> bool:
     try:
-        if context.place.device == "cpu":
+        if not context.place.is_cuda:
             return True
     except GraphError:
         return False

@@ -18,7 +18,9 @@ class Progress:
     Without an `outdir` it writes nothing.
     """
 
-    def __init__(self, outdir: Path | None, activity: str, total: int, listener: Listener | None) -> None:
+    def __init__(
+        self, outdir: Path | None, activity: str, total: int, listener: Listener | None
+    ) -> None:
         self._path = outdir and outdir / "progress.txt"
         self._activity = activity
         self._total = total

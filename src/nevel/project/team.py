@@ -51,7 +51,9 @@ class Team:
 
     def own_attachments(self, joined: Mapping[str, bytes]) -> dict[str, bytes]:
         prefix = _prefix(self.rank)
-        return {name.removeprefix(prefix): joined[name] for name in joined if name.startswith(prefix)}
+        return {
+            name.removeprefix(prefix): joined[name] for name in joined if name.startswith(prefix)
+        }
 
 
 def ranks_in(joined: Mapping[str, bytes]) -> int:

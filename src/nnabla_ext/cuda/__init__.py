@@ -8,5 +8,8 @@ from nevel.array.devices import cuda_synchronize as synchronize
 from nevel.array.devices import require_cuda as _require_cuda
 from nevel.compat.allocators import clear_memory_cache
 from nevel.compat.allocators import cuda_array_classes as array_classes
+from nevel.compat.cuda.streams import StreamEventHandler
+from nnabla import __version__
+from nnabla_ext.cuda import init
 
 _require_cuda(__name__)

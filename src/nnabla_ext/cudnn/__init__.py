@@ -8,5 +8,6 @@ from nevel.array.devices import cudnn_context as context
 from nevel.array.devices import require_cuda as _require_cuda
 from nevel.compat.allocators import clear_memory_cache
 from nevel.compat.allocators import cuda_array_classes as array_classes
+from nnabla import __version__
 
 _require_cuda(__name__)

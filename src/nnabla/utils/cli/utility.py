@@ -7,6 +7,7 @@ from nevel.compat.cli_utility import (
     lms_scheduler,
     load_train_state,
     save_optimizer_states,
+    sechdule_scope,
     str_to_num,
 )
 from nevel.distributed import NodeTimeInfoCollector

@@ -1,0 +1,1 @@
+"""The helpers of nnabla's CUDA extension, on PyTorch's CUDA and NVIDIA's own NVML binding."""

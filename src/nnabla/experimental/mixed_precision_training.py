@@ -1,0 +1,3 @@
+"""Training in half precision."""
+
+from nevel.training.loss_scaling import DynamicLossScalingUpdater

@@ -1,0 +1,50 @@
+import types
+
+import pytest
+import torch
+
+from nevel.base import settings
+from nevel.compat.cuda import memory, nvml, nvtx, streams
+from nnabla.ext_utils import get_extension_context
+from tests.array.test_devices import train
+
+
+def test_nvml_is_nvidia_s_with_nnabla_s_forms(monkeypatch):
+    binding = pytest.importorskip("pynvml")
+    from nnabla.utils.nvml import NVML_ERROR_TIMEOUT, NVMLError, nvmlDeviceGetName
+
+    assert (NVMLError, NVML_ERROR_TIMEOUT) == (binding.NVMLError, 10)
+    monkeypatch.setattr(binding, "nvmlDeviceGetName", lambda handle: "H100")
+    assert nvmlDeviceGetName(None) == b"H100"
+
+
+def test_a_range_closes_what_it_opened(monkeypatch):
+    calls = []
+    pushes = types.SimpleNamespace(range_push=calls.append, range_pop=lambda: calls.append("end"))
+    monkeypatch.setattr(torch.cuda, "nvtx", pushes)
+    with nvtx.Range("step") as step:
+        step.disable()
+    with step:
+        pass
+    assert calls == ["step", "end"]
+
+
+@pytest.mark.cuda
+def test_the_helpers_see_a_run_with_pinned_uploads(monkeypatch):
+    context = get_extension_context("cudnn")
+    _, expected, _ = train(context)
+    monkeypatch.setattr(settings, "pinned_uploads", False)
+    memory.prefer_cpu_pinned_array()
+    start, end, handler = streams.Event(0), streams.Event(0), streams.StreamEventHandler()
+    start.record()
+    with nvtx.Range("training"):
+        _, losses, _ = train(context)
+    end.record()
+    handler.add_default_stream_event()
+    handler.stream_wait_event()
+    handler.stream_synchronize()
+    assert losses == pytest.approx(expected, 1e-3) and end.elapsed(start) > 0
+    free, total = memory.get_device_memory_size()
+    assert 0 < memory.largest_cached_block(0) <= total - free
+    nvml.nvmlInit()
+    assert nvml.nvmlDeviceGetName(nvml.nvmlDeviceGetHandleByIndex(0)).startswith(b"NVIDIA")
