@@ -5,7 +5,7 @@
     python examples/imagenet/train.py --data-pred photo.jpg --checkpoints out
 
 Training goes on from the checkpoint, if the folder has one. Under a launcher such as `mpirun`,
-each rank takes `--batch-size` images in a step.
+the ranks train together.
 """
 
 import argparse

@@ -17,7 +17,17 @@ import nnabla.communicators as C
 PATIENCE = 300  # seconds, for a busy machine
 
 _forking = multiprocessing.get_context("forkserver")
-_forking.set_forkserver_preload(["nnabla", "torch", "nevel.graph.capture", "nevel.project"])
+_forking.set_forkserver_preload(
+    [
+        "nnabla",
+        "torch",
+        "h5py",
+        "pytest",
+        "nevel.graph.capture",
+        "nevel.cli.display",
+        "nevel.imagenet",
+    ]
+)
 
 
 class Ending(NamedTuple):

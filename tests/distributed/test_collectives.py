@@ -214,7 +214,7 @@ def sync_batch_norm_on_unequal_batches_to_the_second_order(comm):
 
 def run_all():
     comm, passed = joined(), []
-    settings.tier = settings.Tier.NATIVE
+    settings.tier = settings.Tier.TORCH
     for function in CHECKS:
         function(comm)
         comm.barrier()
@@ -229,7 +229,7 @@ def test_three_processes():
 
 @pytest.mark.parametrize("function", CHECKS)
 def test_a_lone_process_is_a_group_of_one(function, monkeypatch):
-    monkeypatch.setattr(settings, "tier", settings.Tier.NATIVE)
+    monkeypatch.setattr(settings, "tier", settings.Tier.TORCH)
     function(joined())
 
 

@@ -29,6 +29,7 @@ SRUN = {
 @pytest.mark.parametrize(
     ("variables", "place", "address"),
     [
+        ({"RANK": "1", "WORLD_SIZE": "2", "MASTER_ADDR": "first"}, (1, 2, 0, 1), "first"),
         (SRUN, (7, 8, 1, 2), "gpu07"),
         (SRUN | {"SLURM_STEP_NODELIST": "a,b[1-2]"}, (7, 8, 1, 2), "a"),
         (SRUN | {"MASTER_ADDR": "10.0.0.1"}, (7, 8, 1, 2), "10.0.0.1"),
@@ -55,7 +56,7 @@ def test_jobs_meet_at_different_ports():
         (TORCHRUN, "MASTER_ADDR must give"),
         (TORCHRUN | {"RANK": "8"}, "rank 8 of 8"),
         (TORCHRUN | {"RANK": "x"}, "RANK is 'x'"),
-        ({"RANK": "0", "WORLD_SIZE": "2"}, "LOCAL_RANK is not set"),
+        ({"OMPI_COMM_WORLD_SIZE": "2"}, "OMPI_COMM_WORLD_RANK is not set"),
         (MPIRUN | {"MASTER_PORT": "70000"}, "MASTER_PORT is 70000"),
         (SRUN | {"SLURM_NODEID": "3"}, "no count for the node 3"),
     ],

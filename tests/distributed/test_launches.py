@@ -64,13 +64,13 @@ def assert_all_reach(alone, folder, size, output):
 )
 def test_ranks_learn_as_one_and_end_as_one(alone, launcher, size, ending, cause, tmp_path):
     command = [*launcher, size, sys.executable, program.__file__, tmp_path, ending]
-    status, output = isolated('exec "$@"', *command)
+    status, output = isolated('NEVEL_ENGINE=torch exec "$@"', *command)
     assert_all_reach(alone, tmp_path, size, output)
     assert status != 0 and re.search(cause, output), output
 
 
 TWO_HOSTS = """
-export WORLD_SIZE=2 LOCAL_RANK=0 LOCAL_WORLD_SIZE=1 MASTER_ADDR=10.7.0.1 MASTER_PORT=29500
+export NEVEL_ENGINE=native WORLD_SIZE=2 MASTER_ADDR=10.7.0.1 MASTER_PORT=29500
 ip link add here type veth peer name there
 RANK=1 unshare --net sh -ec '
     until ip address add 10.7.0.2/24 dev there 2>/dev/null; do sleep 0.1; done

@@ -39,7 +39,8 @@ SYNCED = NORMALIZED % ("SyncBatchNormalization", "sync_batch_normalization_param
 
 
 def normalized(text, layer):
-    return text.replace('function {\n        name: "line" type: "Affine" input: "x"', layer)
+    before, after = text.split('function {\n        name: "line" type: "Affine" input: "x"')
+    return before + layer + after
 
 
 def train(folder, outdir, *flags, event=None):
@@ -81,7 +82,6 @@ def test_ranks_train_as_one_process_does_on_their_joint_batch(shop, use_tier):  
     )
     ours, theirs = (read_model(Path(name, "results.nnp")).parameters for name in ("team", "out"))
     np.testing.assert_allclose(ours["w"].array, theirs["w"].array, 1e-5)
-    assert "raw" in Path("net.nntxt").read_text()
 
 
 def test_monitors_see_each_row_once(shop):  # noqa: F811

@@ -135,8 +135,18 @@ def test_the_context_becomes_the_default_or_falls_back_with_one_warning(text, ca
 
 
 def test_under_a_communicator_the_device_is_the_local_rank(text, monkeypatch):
-    monkeypatch.setattr(process, "communicator", types.SimpleNamespace(local_rank=2))
+    monkeypatch.setattr(process, "communicator", types.SimpleNamespace(local_rank=2, size=4))
     assert load(io.StringIO(CONTEXT % "cpu" + text)).default_context.device_id == "2"
+
+
+def test_under_a_communicator_an_iteration_takes_a_batch_on_each_rank(shop, monkeypatch):
+    monkeypatch.setattr(process, "communicator", types.SimpleNamespace(local_rank=0, size=4))
+    declared = shop.optimizer(
+        rate=1, solver="lr_decay: 0.5 lr_decay_interval: 40", more="start_iter: 41 end_iter: 80"
+    )
+    (optimizer,) = load(io.StringIO(shop.project(declared))).optimizers.values()
+    assert (optimizer.start_iter, optimizer.end_iter) == (11, 20)  # as in nnabla
+    assert [optimizer.scheduler.get_learning_rate(i) for i in (9, 10)] == [1, 0.5]
 
 
 def test_a_shared_cache_is_not_rewritten_under_a_reader(shop, text):

@@ -51,7 +51,7 @@ class Group:
     def __init__(self, members: Sequence[int], rank: int) -> None:
         self.members, self.index, self.size = tuple(members), members.index(rank), len(members)
         self._backends: dict[tuple[str, str], Any] = {}
-        self._call = "the first collective"
+        self._call = "connecting"
         self._failure: str | None = None
 
     def connect(self) -> None:
@@ -59,6 +59,7 @@ class Group:
         with self._collective():
             for lane in ("calls", "background") if self.size > 1 else ():
                 self._backend(lane)
+        self.roll_call("connecting")  # or rank 0 might leave, and take the store from the others
 
     def roll_call(self, call: str, details: object = None, note: int = 0) -> list[int]:
         """Wait until each member is at the same `call` and `details`, and return their notes."""

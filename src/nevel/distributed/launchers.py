@@ -44,6 +44,8 @@ def current_job(variables: Mapping[str, str] = os.environ) -> Job:
 
 
 def _from_torchrun(variables: Mapping[str, str]) -> Job:
+    if "LOCAL_RANK" not in variables:  # some schedulers set the other two for one rank on each host
+        variables = {"LOCAL_RANK": "0", "LOCAL_WORLD_SIZE": "1", **variables}
     place = _numbers(variables, "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
     name = "/".join(variables.get(f"TORCHELASTIC_{key}", "") for key in ("RUN_ID", "RESTART_COUNT"))
     serves = variables.get("TORCHELASTIC_USE_AGENT_STORE") == "True"

@@ -72,7 +72,7 @@ def _open_store(job: Job) -> torch.distributed.Store:
         return store()
     # Left to itself, the store would listen on every interface.
     family, *_, where = socket.getaddrinfo(job.address, job.port, type=socket.SOCK_STREAM)[0]
-    listener = socket.create_server(where[:2], family=family)  # type: ignore[arg-type]
+    listener = socket.create_server(where[:2], family=family)
     return store(is_master=True, wait_for_workers=False, master_listen_fd=listener.detach())
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nevel.array import NdArray, Storage
 from nevel.base.lazy import torch
@@ -21,13 +21,15 @@ class Wire(NamedTuple):
 
 
 def storages_in(data: NdArray | Iterable[NdArray], call: str) -> list[Storage]:
-    arrays = list(data) if isinstance(data, Iterable) and not hasattr(data, "shape") else [data]
+    arrays: list[Any] = [data]
+    if isinstance(data, Iterable) and not hasattr(data, "shape"):
+        arrays = list(data)
     for array in arrays:
         if not isinstance(array, NdArray):
             raise TypeError(
                 f"{call} takes NdArrays, such as a variable's `data` or `grad`, not {array!r}."
             )
-    return [array.storage for array in arrays]  # type: ignore[union-attr]
+    return [array.storage for array in arrays]
 
 
 def batches(storages: Iterable[Storage], limit: int) -> list[list[Storage]]:
@@ -76,4 +78,4 @@ def untouched_everywhere(group: Group, zeroing: Sequence[bool], notes: Sequence[
     """
     if not all(notes):
         return [False] * len(zeroing)
-    return group.collect(zeroing, "which gradients are in use").all(axis=0).tolist()
+    return [column.all() for column in group.collect(zeroing, "which gradients are in use").T]

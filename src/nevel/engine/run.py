@@ -133,8 +133,10 @@ class Pass:
             if len(self._sequences) >= 16:
                 self._sequences.clear()
             marks = self._completed if marked else {}
-            due = ((*work, *marks.get(step, ())) for step, work in self._due(changed))
-            sequence = self._sequences[changed, marked] = _joined([*itertools.chain(*due)])
+            items: list[Work | Launch | int] = []
+            for step, work in self._due(changed):
+                items += *work, *marks.get(step, ())
+            sequence = self._sequences[changed, marked] = _joined(items)
         return sequence
 
     def _due(self, changed: tuple[int, ...] | None) -> list[tuple[Step, Sequence[Work | Launch]]]:

@@ -9,14 +9,18 @@ from nevel.training.schedules import cosine, exponential, linear_warm_up, polyno
 
 
 class Scheduler(schedules.BaseLearningRateScheduler):
-    """The decay and the warm-up that a `Solver` message describes, together."""
+    """The decay and the warm-up that a `Solver` message describes, together.
 
-    def __init__(self, solver: Message, init_lr: float) -> None:
-        self.init_lr = init_lr
+    The message counts batches, of which an iteration takes one on each of the `ranks`.
+    """
+
+    def __init__(self, solver: Message, init_lr: float, ranks: int = 1) -> None:
+        self.init_lr, self._ranks = init_lr, ranks
         self._decay, self._warm_up = _decay(solver), _warm_up_length(solver)
 
     def get_learning_rate(self, iter: int) -> float:
-        return self.init_lr * (self._decay(iter) * linear_warm_up(iter, self._warm_up))
+        batches = iter * self._ranks
+        return self.init_lr * (self._decay(batches) * linear_warm_up(batches, self._warm_up))
 
 
 def _decay(solver: Message) -> Callable[[int], float]:

@@ -43,14 +43,17 @@ class User:
 class Optimizer(User):
     def __init__(self, proto: Message, states: Mapping[str, SavedState] | None) -> None:
         super().__init__(proto)
-        self.order, self.start_iter, self.end_iter = proto.order, proto.start_iter, proto.end_iter
+        self.order, self.comm = proto.order, current_communicator()
+        ranks = self.comm.size if self.comm else 1
+        self.start_iter, self.end_iter = (
+            -(-n // ranks) for n in (proto.start_iter, proto.end_iter)
+        )
         self.update_interval = max(proto.update_interval, 1)
         self.weight_decay = proto.solver.weight_decay
         self.lr_decay = proto.solver.lr_decay or 1.0
         self.lr_decay_interval = max(proto.solver.lr_decay_interval, 1)
         self.solver = solver_of(proto.solver)
-        self.scheduler = Scheduler(proto.solver, self.solver.learning_rate())
-        self.comm = current_communicator()
+        self.scheduler = Scheduler(proto.solver, self.solver.learning_rate(), ranks)
         self.solver_checkpoint = states
         """The stored state of its solver, for `restore_optimizer_state`."""
 
