@@ -22,7 +22,7 @@ from nevel.measure import FLOPsEstimator, LatencyGraphEstimator, PlanEstimator
 STAGES = [(24, 2), (40, 2), (80, 2), (96, 1), (160, 2)]  # channels and stride
 DEPTHS, KERNELS, EXPANSIONS = (1, 2, 3, 4), (3, 5, 7), (3, 6)
 MOST_ERROR, LEAST_CORRELATION = 0.1, 0.95
-ROUNDS, WARM_UP, OUTLIERS = 5, 5, 0.25
+ROUNDS, WARM_UP, OUTLIERS = 20, 3, 0.25
 MOST_DRAWS = 2000
 
 
@@ -95,7 +95,7 @@ def main():
     parser.add_argument(
         "--stages", type=int, default=len(STAGES), choices=range(1, len(STAGES) + 1)
     )
-    parser.add_argument("--runs", type=int, default=60, help="for each measurement")
+    parser.add_argument("--runs", type=int, default=120, help="for each measurement")
     arguments = parser.parse_args()
 
     rng = np.random.RandomState(0)

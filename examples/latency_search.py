@@ -32,13 +32,13 @@ def network(design: Design, x: nn.Variable) -> nn.Variable:
 
 
 def stripes(rng: np.random.RandomState, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Stripes under heavy noise. The class is their direction."""
+    """Stripes under noise. The class is their direction."""
     labels = rng.randint(CLASSES, size=(count, 1))
     angle = (np.pi * labels / CLASSES)[..., None, None]
     rows, columns = np.indices((SIDE, SIDE))
     phase = rng.uniform(0, 2 * np.pi, angle.shape)
     waves = np.sin(rows * np.cos(angle) + columns * np.sin(angle) + phase)
-    return 0.3 * waves + rng.normal(size=waves.shape), labels
+    return 0.6 * waves + rng.normal(size=waves.shape), labels
 
 
 def accuracy(design: Design, steps: int) -> float:
