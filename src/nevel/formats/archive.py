@@ -4,6 +4,7 @@ import io
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator, Mapping
+from typing import BinaryIO
 
 from nevel.formats import limits
 from nevel.formats.errors import ArchiveError, ModelError, diagnosis
@@ -55,14 +56,17 @@ def decode(
 
 
 def encode(members: Mapping[str, bytes]) -> bytes:
+    write(buffer := io.BytesIO(), members)
+    return buffer.getvalue()
+
+
+def write(file: BinaryIO, members: Mapping[str, bytes]) -> None:
     """An uncompressed archive. It holds no dates, so equal members give equal bytes."""
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         for name, data in {_VERSION_MEMBER: f"{VERSION}\n".encode(), **members}.items():
             member = zipfile.ZipInfo(name)
             member.external_attr = 0o644 << 16
             archive.writestr(member, data)
-    return buffer.getvalue()
 
 
 def _unpack(

@@ -1,10 +1,12 @@
 """Model files of every format, read into one `Model` and written from one."""
 
 import dataclasses
+import os
 import urllib.parse
 from collections.abc import Iterable
 
 from nevel.formats import archive, limits, loops, messages, schema, solver_state, streams, wiring
+from nevel.formats.atomic import atomic_write
 from nevel.formats.errors import ModelError, TextError, UnknownFormatError
 from nevel.formats.messages import Message
 from nevel.formats.parameters import (
@@ -22,6 +24,7 @@ FORMATS = (".nnp", *BINARY_FORMATS, *TEXT_FORMATS)
 
 _SIZE_LIMITS = dict.fromkeys(TEXT_FORMATS, limits.TEXT_BYTES) | {".protobuf": limits.PROTOBUF_BYTES}
 _ATTACHMENT = ".nevel"
+_MEMBER_SUFFIXES = (*BINARY_FORMATS, *TEXT_FORMATS, ".optimizer", _ATTACHMENT)
 _HDF5_STATES = "_optimizer.h5.optimizer"
 _PROTOBUF_STATES = "optimizer.protobuf.optimizer"
 
@@ -50,8 +53,13 @@ def read_model(files: streams.File | Iterable[streams.File], extension: str | No
         data = streams.read_bytes(file, _SIZE_LIMITS.get(kind, limits.FILE_BYTES))
         if kind in TEXT_FORMATS and not data.strip():
             raise TextError(f"{name}: the file is empty.")
-        known = len(model.proto.network)
-        _merge(model, kind, data, name, limits.Allowance(len(data)))
+        known, allowance = len(model.proto.network), limits.Allowance(len(data))
+        if kind == ".nnp":
+            members = dict(archive.decode(data, name, _MEMBER_SUFFIXES, allowance))
+            del data  # or the weights would be in memory three times
+            _merge_archive(model, members, name, allowance)
+        else:
+            _merge(model, kind, data, name, allowance)
         loops.check_size(model.proto.network, name)
         origins += [name] * (len(model.proto.network) - known)
     for name, network in zip(origins, model.proto.network, strict=True):
@@ -68,11 +76,15 @@ def write_model(
 ) -> None:
     """Write `model` to one file, atomically. The last two arguments choose an archive's members."""
     kind, name = streams.format_of(file, extension, FORMATS), streams.name_of(file)
-    if kind == ".nnp":
-        data = archive.encode(_members(model, name, parameter_format, state_format))
+    if kind != ".nnp":
+        streams.write_bytes(file, _encode(model, kind, name))
+        return
+    members = _members(model, name, parameter_format, state_format)
+    if isinstance(file, str | os.PathLike):
+        with atomic_write(file) as opened:  # directly, which spares a copy of the weights
+            archive.write(opened, members)
     else:
-        data = _encode(model, kind, name)
-    streams.write_bytes(file, data)
+        streams.write_bytes(file, archive.encode(members))
 
 
 def as_proto(model: Model) -> Message:
@@ -87,9 +99,7 @@ def as_proto(model: Model) -> Message:
 
 
 def _merge(model: Model, kind: str, data: bytes, name: str, allowance: limits.Allowance) -> None:
-    if kind == ".nnp":
-        _merge_archive(model, data, name, allowance)
-    elif kind == ".h5":
+    if kind == ".h5":
         model.parameters |= parameters_from_hdf5(data, name, allowance)
     else:
         decode = messages.decode_text if kind in TEXT_FORMATS else messages.decode_binary
@@ -100,9 +110,9 @@ def _merge(model: Model, kind: str, data: bytes, name: str, allowance: limits.Al
         model.proto.MergeFrom(proto)
 
 
-def _merge_archive(model: Model, data: bytes, name: str, allowance: limits.Allowance) -> None:
-    suffixes = (*BINARY_FORMATS, *TEXT_FORMATS, ".optimizer", _ATTACHMENT)
-    members = dict(archive.decode(data, name, suffixes, allowance))
+def _merge_archive(
+    model: Model, members: dict[str, bytes], name: str, allowance: limits.Allowance
+) -> None:
     if not members:
         raise ModelError(f"{name}: the archive holds neither a network nor parameters.")
     for member, content in members.items():
