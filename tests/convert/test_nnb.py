@@ -147,7 +147,7 @@ def test_numbers_beyond_a_type(caplog):
         ("variables: [a]", "`variables` must hold lines"),
         ("functions:\n  f: {implement: -1}", "'f' needs an `implement`"),
         ("variables:\n\tx0: FLOAT32", "line 2: not YAML"),
-        ("[" * 1500, "nested too deeply"),
+        ("- " * 600, "nested too deeply"),
     ],
     ids=range(8),
 )
