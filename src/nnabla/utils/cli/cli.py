@@ -1,7 +1,7 @@
 """The program `nnabla_cli`."""
 
 from nevel.cli.app import exit_with_status as main
-from nevel.cli.functions import version_command
+from nevel.cli.calls import version_command
 
 if __name__ == "__main__":
     main()

@@ -1,3 +1,3 @@
 """The command `compare_with_cpu`."""
 
-from nevel.cli.functions import add_compare_with_cpu_command, compare_with_cpu_command
+from nevel.cli.calls import add_compare_with_cpu_command, compare_with_cpu_command

@@ -1,3 +1,3 @@
 """The command `conv_dataset`."""
 
-from nevel.cli.functions import add_conv_dataset_command, conv_dataset_command
+from nevel.cli.calls import add_conv_dataset_command, conv_dataset_command

@@ -1,3 +1,3 @@
 """The command `draw_graph`."""
 
-from nevel.cli.functions import add_draw_graph_command, draw_graph_command
+from nevel.cli.calls import add_draw_graph_command, draw_graph_command

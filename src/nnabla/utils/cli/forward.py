@@ -1,6 +1,6 @@
 """The commands `forward` and `infer`."""
 
-from nevel.cli.functions import (
+from nevel.cli.calls import (
     add_forward_command,
     add_infer_command,
     forward_command,

@@ -1,6 +1,6 @@
 """The commands `plot_series` and `plot_timer`."""
 
-from nevel.cli.functions import (
+from nevel.cli.calls import (
     add_plot_series_command,
     add_plot_timer_command,
     plot_series_command,

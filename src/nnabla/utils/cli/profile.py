@@ -1,3 +1,3 @@
 """The command `profile`."""
 
-from nevel.cli.functions import add_profile_command, profile_command
+from nevel.cli.calls import add_profile_command, profile_command

@@ -1,3 +1,3 @@
 """The command `train`."""
 
-from nevel.cli.functions import add_train_command, train_command
+from nevel.cli.calls import add_train_command, train_command

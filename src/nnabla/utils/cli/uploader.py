@@ -1,6 +1,6 @@
 """The commands `create_tar` and `upload`."""
 
-from nevel.cli.functions import (
+from nevel.cli.calls import (
     add_create_tar_command,
     add_upload_command,
     create_tar_command,

@@ -8,6 +8,7 @@ import pytest
 
 from nevel.base.errors import NevelError
 from nnabla.utils.cli.forward import add_forward_command, forward_command, infer_command
+from nnabla.utils.converter import dump_files
 from tests.project.conftest import mirror
 
 
@@ -30,6 +31,11 @@ def test_a_command_joins_a_programs_own_parser():
     args = parser.parse_args(["forward", "-c", "m.nntxt", "-d", "d.csv", "-o", "o", "-f", "t.csv"])
     assert args.func(args) is True
     assert Path("o/t.csv").read_text().endswith("3,3.0\n")
+
+
+def test_files_may_come_apart_from_the_flags(capsys):
+    dump_files(SimpleNamespace(dump_functions=True, import_format="NNP"), ["m.nntxt"])
+    assert "AddScalar" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
