@@ -1,6 +1,7 @@
 """Small projects, written by the tests. Their one network is a line: `fit = x * w + noise`."""
 
 import csv
+import os
 from pathlib import Path
 from typing import ClassVar
 
@@ -145,4 +146,5 @@ def mirror(shape, function='type: "AddScalar" add_scalar_param { val: 0 }', more
 @pytest.fixture
 def shop(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # only a power cut needs it
     return Workshop(capsys)

@@ -10,8 +10,8 @@ from PIL import Image
 
 from nevel.cli import main
 from nevel.formats.model import read_model
-from nevel.project import pictures
-from tests.project.conftest import descend
+from nevel.measure import figures
+from tests.project.conftest import descend, mirror
 
 
 def test_flags_replace_epochs_iterations_and_rate(shop):
@@ -120,6 +120,34 @@ def test_an_earlier_run_is_set_aside_unless_it_may_be_overwritten(shop):
     }
 
 
+@pytest.mark.parametrize(
+    ("uri", "new", "message"),
+    [
+        ("train.csv", "wide.csv", "'Optimizer': a batch of 'x' has shape (2, 2)"),
+        ("valid.csv", "wide.csv", "'valid_error': a batch of 'x' has shape (2, 2)"),
+        ("train.csv", r"data\train.csv", "A backslash in a project starts an escape"),
+    ],
+)
+def test_the_wrong_data_is_refused_before_an_earlier_run_is_touched(shop, uri, new, message):
+    Path("wide.csv").write_text("x__0,x__1,y\n1,2,3\n")
+    Path("out").mkdir()
+    Path("out/results.nnp").touch()
+    text = shop.project(shop.optimizer(), shop.monitor()).replace(uri, new)
+    assert message in shop.error("train", text, "--overwrite")
+    assert os.listdir("out") == ["results.nnp"]
+
+
+def test_of_two_optimizers_with_one_name_the_last_one_runs(shop, caplog):
+    shop.train(shop.project(shop.optimizer(rate=0.3), shop.optimizer(), epochs=1))
+    assert shop.weight() == pytest.approx(descend(shop, [0.1] * 3)[1])
+    assert "optimizers called 'Optimizer'" in caplog.text
+
+
+def test_the_table_of_forward_replaces_no_model(shop):
+    flags = "-d", "train.csv", "-o", ".", "-f", "net.nntxt"
+    assert "is a name for a model" in shop.error("forward", mirror((1,)), *flags)
+
+
 def test_datasets_are_found_beside_the_project(shop, monkeypatch):
     Path("net.nntxt").write_text(shop.project(shop.optimizer()))
     Path("elsewhere").mkdir()
@@ -154,8 +182,8 @@ def test_the_learning_curve_shows_the_report(shop, monkeypatch):
 
 
 def test_without_matplotlib_a_warning_names_the_extra(shop, monkeypatch, caplog):
-    real = pictures.import_extra
-    monkeypatch.setattr(pictures, "import_extra", lambda module, extra: real("absent", extra))
+    real = figures.import_extra
+    monkeypatch.setattr(figures, "import_extra", lambda module, extra: real("absent", extra))
     Path("net.nntxt").write_text(shop.project(shop.optimizer()))
     assert main(["train", "-c", "net.nntxt", "-o", "out"]) == 0
     assert "nevel[plot]" in caplog.text

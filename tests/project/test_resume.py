@@ -1,6 +1,7 @@
 """Kills, signals and full disks, and going on afterwards."""
 
 import collections
+import contextlib
 import errno
 import itertools
 import json
@@ -9,6 +10,7 @@ import signal
 import sys
 import zipfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -52,6 +54,7 @@ def contents(outdir):
     return {path.name: path.read_bytes() for path in Path(outdir).iterdir() if path.is_file()}
 
 
+@contextlib.contextmanager
 def at_each_point(action):
     """Call `action` as the training loop enters a function, and around each write of a file."""
 
@@ -62,7 +65,16 @@ def at_each_point(action):
         ):
             action()
 
-    sys.setprofile(watch)
+    def clear(*arguments):  # the last thing before the loop, and watching slows all down
+        sys.setprofile(watch)
+        real(*arguments)
+
+    real = RunFolder.clear
+    try:
+        with mock.patch.object(RunFolder, "clear", clear):
+            yield
+    finally:
+        sys.setprofile(None)
 
 
 def stopped(outdir, point, kind):
@@ -71,8 +83,8 @@ def stopped(outdir, point, kind):
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     try:
         points = itertools.count()
-        at_each_point(lambda: next(points) == point and os.kill(os.getpid(), kind))
-        os._exit(command(outdir))
+        with at_each_point(lambda: next(points) == point and os.kill(os.getpid(), kind)):
+            os._exit(command(outdir))
     finally:
         os._exit(1)
 
@@ -80,14 +92,10 @@ def stopped(outdir, point, kind):
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_run_killed_at_20_seeded_points_resumes_to_the_same_bits(restless, monkeypatch):
-    monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # only a power cut needs it
     monkeypatch.setattr(results, "_CHECKPOINT_EPOCHS", 2)
     points = itertools.count()
-    at_each_point(points.__next__)
-    try:
+    with at_each_point(points.__next__):
         assert command("unbroken") == 0
-    finally:
-        sys.setprofile(None)
     expected, resumed_from = contents("unbroken"), collections.Counter()
     kinds = itertools.cycle([signal.SIGKILL, signal.SIGTERM, signal.SIGKILL, signal.SIGINT])
     chosen = np.random.RandomState(0).choice(int(next(points) * 0.85), 20, replace=False)

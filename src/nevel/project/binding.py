@@ -79,6 +79,11 @@ class Binding:
         for name in self._generators:
             self.generate(name)
 
+    def check_fit(self, data: Mapping[str, np.ndarray]) -> None:
+        """Raise now if `feed` would, before a run has replaced a file or spent an epoch."""
+        for name, data_name in self.inputs.items():
+            self._fitted(data[data_name], data_name, name)
+
     def set_input(self, name: str, data: Mapping[str, np.ndarray]) -> None:
         self[name].d = self._fitted(data[self.inputs[name]], self.inputs[name], name)
 

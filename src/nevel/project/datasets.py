@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -83,6 +84,11 @@ class Datasets(contextlib.ExitStack):
         data = dict(zip(iterator.variables, iterator.next(), strict=True))
         return Draw(data, self[name], iterator.samples)
 
+    def specimen(self, name: str) -> dict[str, np.ndarray]:
+        """Data in the shape of a draw, which leaves the position as it is."""
+        dataset, rows = self[name], self._iterators[name].batch_size
+        return {each: dataset.take(each, np.zeros(rows, int)) for each in dataset.variables}
+
     def positions(self) -> dict[str, dict[str, int]]:
         return {name: iterator.get_state() for name, iterator in self._iterators.items()}
 
@@ -97,6 +103,11 @@ class Datasets(contextlib.ExitStack):
 
     def _source(self, declared: Message) -> str:
         """The `cache_dir`, if that holds a cache which is to be used and is current."""
+        if re.search(r"[\0-\x1f]", declared.uri):
+            raise ProjectError(
+                f"the dataset {declared.name!r} has the uri {declared.uri!r}. "
+                "A backslash in a project starts an escape, so write / in its place."
+            )
         uri, cache = map(self._project.locate, (declared.uri, declared.cache_dir))
         is_filled = declared.cache_dir and os.path.isdir(cache) and os.listdir(cache)
         if is_filled and not (uri and (declared.overwrite_cache or is_stale(cache, uri))):

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nevel.base.logger import logger
+from nevel.formats.model import FORMATS
+from nevel.formats.streams import suffix_of
 from nevel.graph import Variable
 from nevel.project import pictures
 from nevel.project.confusion import Confusion, find_labels
@@ -43,6 +45,8 @@ def evaluate(
 
     Beside it goes a confusion matrix for each output that predicts a label of the dataset.
     """
+    if suffix_of(table_name) in FORMATS:
+        raise ProjectError(f"{table_name} is a name for a model, and the results are a CSV table.")
     with project.running():
         executors = trained_executors(project, batch_size)
         dataset = open_dataset(dataset_uri, _normalizes(project, dataset_uri))

@@ -23,6 +23,8 @@ class Monitor:
         self._sources = find_sources(binding.data_names, self._datasets)
         self._batch_size = binding.batch_size
         self._size = max(map(len, self._datasets), default=self._batch_size)
+        first = np.zeros(self._batch_size, int)
+        binding.check_fit({name: each.take(name, first) for name, each in self._sources.items()})
 
         # The last batch is filled up with rows that are left out of the score. If the network
         # itself averages over rows, that is too late, and it is built again for just the rest.

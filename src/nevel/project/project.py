@@ -10,6 +10,7 @@ from typing import Self
 
 from nevel.array import Context
 from nevel.base import random
+from nevel.base.logger import logger
 from nevel.formats import wiring
 from nevel.formats.errors import listing
 from nevel.formats.loops import unroll_all
@@ -79,6 +80,16 @@ class Project:
         path = uri.replace("\\", "/")
         beside = self.path.parent / path
         return str(beside) if uri and not os.path.exists(path) and os.path.exists(beside) else uri
+
+
+def distinct(messages: Iterable[Message], kind: str) -> list[Message]:
+    """One message for each name. As in nnabla, the last of that name counts."""
+    by_name: dict[str, Message] = {}
+    for message in messages:
+        if message.name in by_name:
+            logger.warning("Of the %ss called %r, only the last one runs.", kind, message.name)
+        by_name[message.name] = message
+    return list(by_name.values())
 
 
 def named(messages: Iterable[Message], name: str, kind: str) -> Message:

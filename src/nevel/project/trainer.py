@@ -21,7 +21,7 @@ from nevel.project.errors import DivergenceError, ProjectError, within
 from nevel.project.history import Epoch
 from nevel.project.monitor import Monitor
 from nevel.project.optimizer import Optimizer
-from nevel.project.project import Project
+from nevel.project.project import Project, distinct
 
 _ALWAYS_MONITORED_EPOCHS = 5
 _DEFAULT_MONITOR_INTERVAL = 10
@@ -40,16 +40,19 @@ class Trainer:
         self._project, self._datasets = project, datasets
 
         self.optimizers: list[Optimizer] = []
-        for declared in project.proto.optimizer:
+        for declared in distinct(project.proto.optimizer, "optimizer"):
             with within(f"the optimizer {declared.name!r}"):
                 optimizer = Optimizer(project, declared)
-                names = [n for n in optimizer.binding.data_names if n not in counters(project, 0)]
+                binding, data = optimizer.binding, counters(project, 0)
+                names = [name for name in binding.data_names if name not in data]
                 find_sources(names, [datasets[name] for name in declared.dataset_name])
                 for name in declared.dataset_name:
-                    datasets.start(name, optimizer.binding.batch_size, state.positions.get(name))
+                    datasets.start(name, binding.batch_size, state.positions.get(name))
+                    data |= datasets.specimen(name)
+                binding.check_fit(data)
             self.optimizers.append(optimizer)
         self._monitors: list[Monitor] = []
-        for declared in project.proto.monitor:
+        for declared in distinct(project.proto.monitor, "monitor"):
             with within(f"the monitor {declared.name!r}"):
                 self._monitors.append(Monitor(project, declared, datasets))
 
