@@ -38,7 +38,7 @@ def stripes(rng: np.random.RandomState, count: int) -> tuple[np.ndarray, np.ndar
     rows, columns = np.indices((SIDE, SIDE))
     phase = rng.uniform(0, 2 * np.pi, angle.shape)
     waves = np.sin(rows * np.cos(angle) + columns * np.sin(angle) + phase)
-    return 0.6 * waves + rng.normal(size=waves.shape), labels
+    return 0.4 * waves + rng.normal(size=waves.shape), labels
 
 
 def accuracy(design: Design, steps: int) -> float:
