@@ -13,6 +13,8 @@ from nevel.convert.onnx import EXPORT_RULES
 from nevel.formats.model import read_model, write_model
 from nevel.ops import REGISTRY
 from nnabla.utils import converter
+from nnabla.utils.cli.convert import add_convert_command
+from nnabla.utils.cli.optimize_model import add_optimize_command
 from tests.convert import operators_table
 from tests.convert.models import kinds, nevel, noise, run, saved
 
@@ -235,6 +237,17 @@ def test_the_python_interface(capsys):
     ]
     assert converter.dump_files(flags, ["m.nnp"])
     assert "x0" in capsys.readouterr().out
+
+
+def test_the_commands_in_a_program_s_own_parser():
+    parser = argparse.ArgumentParser()
+    add_convert_command(commands := parser.add_subparsers())
+    add_optimize_command(commands)
+    for words in "convert --nnp-parameter-h5 m.nnp a.nnp", "optimize a.nnp b.nnp":
+        arguments = parser.parse_args(words.split())
+        assert arguments.func(arguments)
+    assert "BatchNormalization" not in kinds("b.nnp")
+    assert_same("b.nnp")
 
 
 @pytest.mark.oracle

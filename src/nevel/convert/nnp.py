@@ -1,8 +1,7 @@
 """Writing a converted model as an .nnp archive, or as the members of one."""
 
 import io
-import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from nevel.convert.errors import ConversionError
@@ -15,33 +14,32 @@ PARAMETER_FORMS = ("protobuf", "h5", "included", "none")
 
 def write_nnp(model: Model, path: Path, parameters: str = "protobuf") -> None:
     """`parameters` says where they go: in a member of that type, in the text, or nowhere."""
-    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as zipped:
-        for name, parts in _members(model, str(path), parameters):
-            entry = zipfile.ZipInfo(name)
-            entry.external_attr = 0o644 << 16
-            with zipped.open(entry, "w", force_zip64=name.endswith(".h5")) as member:
-                member.writelines(parts)
+    members = _members(model, str(path), parameters)
+    with atomic_write(path) as file:
+        archive.write(file, members)
 
 
 def write_members(model: Model, folder: Path, parameters: str = "protobuf") -> None:
     members = _members(model, str(folder), parameters)
-    write_together({folder / name: b"".join(parts) for name, parts in members})
+    members["nnp_version.txt"] = f"{archive.VERSION}\n".encode()
+    whole = {name: x if isinstance(x, bytes) else b"".join(x) for name, x in members.items()}
+    write_together({folder / name: data for name, data in whole.items()})
 
 
-def _members(model: Model, place: str, form: str) -> Iterator[tuple[str, Iterable[bytes]]]:
+def _members(model: Model, place: str, form: str) -> dict[str, bytes | Iterable[bytes]]:
     if form not in PARAMETER_FORMS:
         raise ConversionError(f"The parameter type is {form!r}, but must be in {PARAMETER_FORMS}.")
     text = Model(model.proto, model.parameters if form == "included" else {})
-    yield "nnp_version.txt", [f"{archive.VERSION}\n".encode()]
-    yield "network.nntxt", [_encoded(text, ".nntxt", place)]
+    members: dict[str, bytes | Iterable[bytes]] = {"network.nntxt": _encoded(text, ".nntxt", place)}
     if form == "h5":
-        yield "parameter.h5", [_encoded(Model(parameters=model.parameters), ".h5", place)]
+        members["parameter.h5"] = _encoded(Model(parameters=model.parameters), ".h5", place)
     elif form == "protobuf":
         size = sum(4 * each.array.size for each in model.parameters.values())
         limits.check_size(f"{place} (without --nnp-parameter-h5)", size, limits.PROTOBUF_BYTES)
         # Messages in a row read as one, so only one parameter at a time is held twice.
         singles = (Model(parameters={name: each}) for name, each in model.parameters.items())
-        yield "parameter.protobuf", (_encoded(each, ".protobuf", place) for each in singles)
+        members["parameter.protobuf"] = (_encoded(each, ".protobuf", place) for each in singles)
+    return members
 
 
 def _encoded(model: Model, extension: str, place: str) -> bytes:

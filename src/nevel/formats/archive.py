@@ -3,7 +3,7 @@
 import io
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import BinaryIO
 
 from nevel.formats import limits
@@ -60,13 +60,20 @@ def encode(members: Mapping[str, bytes]) -> bytes:
     return buffer.getvalue()
 
 
-def write(file: BinaryIO, members: Mapping[str, bytes]) -> None:
-    """An uncompressed archive. It holds no dates, so equal members give equal bytes."""
+def write(file: BinaryIO, members: Mapping[str, bytes | Iterable[bytes]]) -> None:
+    """An uncompressed archive. It holds no dates, so equal members give equal bytes.
+
+    A member of less than 2 GiB may come in parts.
+    """
     with zipfile.ZipFile(file, "w") as archive:
         for name, data in {_VERSION_MEMBER: f"{VERSION}\n".encode(), **members}.items():
             member = zipfile.ZipInfo(name)
             member.external_attr = 0o644 << 16
-            archive.writestr(member, data)
+            if isinstance(data, bytes):
+                archive.writestr(member, data)
+            else:
+                with archive.open(member, "w") as opened:
+                    opened.writelines(data)
 
 
 def _unpack(

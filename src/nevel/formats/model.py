@@ -104,6 +104,7 @@ def _merge(model: Model, kind: str, data: bytes, name: str, allowance: limits.Al
     else:
         decode = messages.decode_text if kind in TEXT_FORMATS else messages.decode_binary
         proto = decode(data, name, schema.NNablaProtoBuf())
+        del data  # an archive's member goes before the arrays come
         model.parameters |= parameters_from_proto(proto, name)
         proto.ClearField("parameter")
         _take_states(model, proto, name)
@@ -115,9 +116,9 @@ def _merge_archive(
 ) -> None:
     if not members:
         raise ModelError(f"{name}: the archive holds neither a network nor parameters.")
-    for member, content in members.items():
+    for member in list(members):
         if (kind := streams.suffix_of(member)) in FORMATS:
-            _merge(model, kind, content, f"{name} ({member})", allowance)
+            _merge(model, kind, members.pop(member), f"{name} ({member})", allowance)
     # A state member is known by its name, which comes from an optimizer in another member.
     owners = {state_member(optimizer): optimizer.name for optimizer in model.proto.optimizer}
     for member, content in members.items():

@@ -9,7 +9,7 @@ import os
 
 import onnx
 
-from nevel.convert.onnx.errors import ConversionError
+from nevel.convert.errors import ConversionError
 from nevel.convert.onnx.exporting import batch, rules, walk, writer
 from nevel.convert.onnx.exporting.source import Source
 from nevel.formats.model import Model

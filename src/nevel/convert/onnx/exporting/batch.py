@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nevel.convert.onnx.errors import ConversionError, UnsupportedError
+from nevel.convert.errors import ConversionError, UnsupportedError
 from nevel.convert.onnx.exporting.draft import Draft, Entry, Sizes
 from nevel.convert.onnx.exporting.source import Source
 from nevel.convert.onnx.exporting.tensors import Tensor, constant, ints, node

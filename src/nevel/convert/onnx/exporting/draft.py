@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import defs
 
-from nevel.convert.onnx.errors import Refusal
+from nevel.convert.errors import Refusal
 from nevel.convert.onnx.exporting.tensors import Node, Tensor, constant
 from nevel.convert.onnx.graphs import Names, sources_first, view_key
 

@@ -1,6 +1,6 @@
 """The part of a model that is exported: one network, as one executor runs it."""
 
-from nevel.convert.onnx.errors import ConversionError
+from nevel.convert.errors import ConversionError
 from nevel.formats import loops, wiring
 from nevel.formats.errors import listing
 from nevel.formats.messages import Message

@@ -7,7 +7,7 @@ from typing import Any
 
 from nevel.array import Shape
 from nevel.base.errors import GraphError
-from nevel.convert.onnx.errors import ConversionError, Refusal, Refusals
+from nevel.convert.errors import ConversionError, Refusal, Refusals
 from nevel.convert.onnx.exporting.draft import Draft
 from nevel.convert.onnx.exporting.rules import RULES
 from nevel.convert.onnx.exporting.rules.generators import generated

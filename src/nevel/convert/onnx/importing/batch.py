@@ -8,7 +8,7 @@ import numpy as np
 
 from nevel.array import Shape
 from nevel.base.logger import logger
-from nevel.convert.onnx.errors import UnsupportedError
+from nevel.convert.errors import UnsupportedError
 from nevel.convert.onnx.importing.draft import Draft, Entry
 from nevel.convert.onnx.importing.inputs import Inputs
 from nevel.convert.onnx.importing.source import Source

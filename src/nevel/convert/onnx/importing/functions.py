@@ -9,7 +9,7 @@ from typing import Any
 import onnx
 from onnx import AttributeProto, helper
 
-from nevel.convert.onnx.errors import Refusal
+from nevel.convert.errors import Refusal
 from nevel.convert.onnx.importing.folding import type_of
 from nevel.convert.onnx.importing.values import Value
 

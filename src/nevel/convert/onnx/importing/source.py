@@ -8,7 +8,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import numpy_helper
 
-from nevel.convert.onnx.errors import ConversionError
+from nevel.convert.errors import ConversionError
 from nevel.formats import limits, streams
 from nevel.formats.errors import ProtobufError, diagnosis, likely_format
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from nevel.array import Shape
-from nevel.convert.onnx.errors import Refusal
+from nevel.convert.errors import Refusal
 from nevel.formats import limits
 from nevel.ops import REGISTRY
 from nevel.ops.call import bind

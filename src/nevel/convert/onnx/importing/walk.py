@@ -9,7 +9,7 @@ import onnx
 from onnx import AttributeProto, defs, helper
 
 from nevel.base.errors import GraphError
-from nevel.convert.onnx.errors import ConversionError, Refusal, Refusals
+from nevel.convert.errors import ConversionError, Refusal, Refusals
 from nevel.convert.onnx.importing.folding import fold
 from nevel.convert.onnx.importing.functions import definition, has_definition, resolved, without
 from nevel.convert.onnx.importing.rules import RULES

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nevel.array import Shape
-from nevel.convert.onnx.errors import Refusal
+from nevel.convert.errors import Refusal
 from nevel.convert.onnx.exporting.rules.elementwise import round_half_away
 from nevel.convert.onnx.exporting.rules.planes import from_planes, planes_shape, to_planes
 from nevel.convert.onnx.exporting.rules.table import rule

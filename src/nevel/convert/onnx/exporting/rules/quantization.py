@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from nevel.convert.onnx.errors import Refusal
+from nevel.convert.errors import Refusal
 from nevel.convert.onnx.exporting.rules.elementwise import round_half_away, sign
 from nevel.convert.onnx.exporting.rules.reductions import ranked
 from nevel.convert.onnx.exporting.rules.table import RULES, rule

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from nevel.array import Shape
-from nevel.convert.onnx.errors import Refusal
+from nevel.convert.errors import Refusal
 from nevel.convert.onnx.exporting.rules.arrangement import pad
 from nevel.convert.onnx.exporting.rules.table import RULES, Rule, rule
 from nevel.convert.onnx.exporting.tensors import (

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from nevel.convert.onnx.errors import Refusal
+from nevel.convert.errors import Refusal
 from nevel.convert.onnx.importing.rules.table import rule
 from nevel.convert.onnx.importing.values import INDEX, Value, apply, concatenate, constant
 

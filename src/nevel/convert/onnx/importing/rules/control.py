@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nevel.convert.onnx.errors import Refusal
+from nevel.convert.errors import Refusal
 from nevel.convert.onnx.importing.rules.table import Body, known, rule
 from nevel.convert.onnx.importing.values import INDEX, Value, constant, stack
 

@@ -6,7 +6,7 @@ import math
 import numpy as np
 from onnx import helper
 
-from nevel.convert.onnx.errors import Refusal
+from nevel.convert.errors import Refusal
 from nevel.convert.onnx.importing.rules.table import Translation, rule, rules
 from nevel.convert.onnx.importing.values import (
     BOOL,

@@ -9,7 +9,7 @@ import numpy as np
 from onnx import helper
 
 from nevel.array import Shape
-from nevel.convert.onnx.errors import Refusal
+from nevel.convert.errors import Refusal
 from nevel.convert.onnx.importing.folding import evaluate
 from nevel.convert.onnx.importing.rules.elementwise import round_half_even
 from nevel.convert.onnx.importing.rules.linear import matmul

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nevel.convert.onnx.errors import Refusal
+from nevel.convert.errors import Refusal
 from nevel.convert.onnx.importing.rules.elementwise import whole
 from nevel.convert.onnx.importing.rules.table import known, rule, rules
 from nevel.convert.onnx.importing.values import (

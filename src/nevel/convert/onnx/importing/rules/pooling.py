@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nevel.convert.onnx.errors import Refusal
+from nevel.convert.errors import Refusal
 from nevel.convert.onnx.importing.rules.indexing import scattered
 from nevel.convert.onnx.importing.rules.table import Translation, rule, rules
 from nevel.convert.onnx.importing.rules.windows import Ints, Windows

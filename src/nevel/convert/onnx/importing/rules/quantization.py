@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 from onnx import helper
 
-from nevel.convert.onnx.errors import Refusal
+from nevel.convert.errors import Refusal
 from nevel.convert.onnx.importing.rules.convolution import conv
 from nevel.convert.onnx.importing.rules.linear import matmul
 from nevel.convert.onnx.importing.rules.table import rule

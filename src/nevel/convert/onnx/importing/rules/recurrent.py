@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from nevel.convert.onnx.errors import Refusal
+from nevel.convert.errors import Refusal
 from nevel.convert.onnx.importing.rules.table import Translation, rule
 from nevel.convert.onnx.importing.values import (
     FLOAT,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nevel.convert.onnx.errors import Refusal
+from nevel.convert.errors import Refusal
 from nevel.convert.onnx.importing.rules.table import rule
 from nevel.convert.onnx.importing.values import Value, apply, constant
 
