@@ -148,8 +148,9 @@ def test_numbers_beyond_a_type(caplog):
         ("functions:\n  f: {implement: -1}", "'f' needs an `implement`"),
         ("variables:\n\tx0: FLOAT32", "line 2: not YAML"),
         ("- " * 600, "nested too deeply"),
+        ("", "the file is empty"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_bad_settings(text, message, tmp_path, capsys):
     (path := tmp_path / "s.yaml").write_text(text)

@@ -26,7 +26,8 @@ class Settings:
         settings = cls(NumberType.parse(default_type or "FLOAT32", "The default type"))
         if path is None:
             return settings
-        sections = _mapping(read_yaml(path), f"{path}")
+        if not (sections := _mapping(read_yaml(path), str(path))):
+            raise ConversionError(f"{path}: the file is empty.")
         if unknown := [name for name in sections if name not in ("functions", "variables")]:
             raise ConversionError(
                 f"{path}: the sections are `functions` and `variables`, not {listing(unknown)}."
