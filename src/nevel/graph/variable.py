@@ -96,7 +96,8 @@ class Variable(Operators):
 
     def _start(self, buffers: Buffers, parent: Function | None) -> None:
         self.buffers, self._parent = buffers, parent
-        self._need_grad = self.info = None
+        self._need_grad: bool | None = None
+        self.info: Any = None
         self.inherited = parent is not None and parent.need_grad
         """Whether an input of the parent needs a gradient, as of the last forward pass."""
         self._persistent, self._recompute = False, modes.current.recompute
