@@ -107,11 +107,12 @@ def test_the_two_halves_make_a_load(text):
     assert info.optimizers["Optimizer"].solver.get_states()["w"].t == 4
 
 
-def test_solvers_are_saved_without_a_network():
+def test_solvers_are_saved_without_a_network(tmp_path):
     (solver := S.Adam()).set_parameters({"w": nn.Variable((2,), need_grad=True)})
     solver.get_states()["w"].pstate["mean"].d = [3, 4]
-    save("s.nnp", {"optimizers": [{"name": "o", "solver": solver}]}, include_solver_state=True)
-    optimizer = base_load("s.nnp").optimizers["o"]
+    path = tmp_path / "s.nnp"
+    save(path, {"optimizers": [{"name": "o", "solver": solver}]}, include_solver_state=True)
+    optimizer = base_load(path).optimizers["o"]
     optimizer.solver.set_parameters({"w": nn.Variable((2,), need_grad=True)})
     restore_optimizer_state(optimizer)
     assert optimizer.solver.get_states()["w"].pstate["mean"].d.tolist() == [3, 4]
