@@ -21,6 +21,7 @@ COMMANDS = (
     "check",
     "forward",
     "infer",
+    "report",
     "profile",
     "latency",
     "compare_with_cpu",

@@ -18,9 +18,11 @@ def run(arguments: argparse.Namespace) -> None:
     from nevel.project.outputs import csv_file
 
     reference = Project.load(
-        arguments.config2 or arguments.config, context=None if arguments.config2 else "cpu"
+        arguments.config2 or arguments.config,
+        context=None if arguments.config2 else "cpu",
+        datasets={},
     )
-    differences = compare_steps(Project.load(arguments.config), reference)
+    differences = compare_steps(Project.load(arguments.config, datasets={}), reference)
     arguments.outdir.mkdir(parents=True, exist_ok=True)
     with csv_file(table := arguments.outdir / "compare_with_cpu.csv") as write:
         write(Difference._fields)

@@ -17,12 +17,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from nevel.formats.model import read_model
+    from nevel.console import read_project
     from nevel.measure.differences import differences
 
     if not arguments.tolerance >= 0:
         raise NevelError(f"--tolerance must be 0 or more, not {arguments.tolerance}.")
-    first, second = read_model(arguments.first), read_model(arguments.second)
+    first, second = read_project(arguments.first), read_project(arguments.second)
     found = list(differences(first, second, arguments.tolerance))
     if arguments.json:
         print(json.dumps([each._asdict() for each in found], indent=2))

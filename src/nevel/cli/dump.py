@@ -23,15 +23,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from nevel.console import read_project
     from nevel.convert.expanding import expanded
     from nevel.formats import messages
-    from nevel.formats.model import read_model
     from nevel.measure import outline
     from nevel.project.errors import within
 
     if arguments.nnp_exclude_preprocess:
         logger.warning("--nnp-exclude-preprocess has no effect.")
-    model = read_model(arguments.files)
+    model = read_project(arguments.files)
     with within(", ".join(map(str, arguments.files))):
         if arguments.nnp_import_executor_index is not None:
             outline.keep_executor(model.proto, arguments.nnp_import_executor_index)

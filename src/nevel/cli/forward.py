@@ -9,7 +9,7 @@ from nevel.cli.project_flags import add_context_flag, batch_size
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("-c", "--config", type=Path, required=True, help="the model: .nnp, .nntxt or .prototxt")
+    add("-c", "--config", type=Path, required=True, help="the model: .nnp, .nntxt or .sdcproj")
     add("-d", "--dataset", required=True, help="the dataset's CSV file or cache folder")
     add("-o", "--outdir", type=Path, required=True, help="the folder for the results")
     add("-p", "--param", type=Path, help="weights to use: .h5, .protobuf or .nnp")

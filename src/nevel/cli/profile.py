@@ -19,7 +19,7 @@ def run(arguments: argparse.Namespace) -> None:
     from nevel.project import Project
     from nevel.project.profiling import profile
 
-    project = Project.load(arguments.config, context=arguments.context)
+    project = Project.load(arguments.config, context=arguments.context, datasets={})
     with progress_display("Profiling") as listener:
         steps = profile(project, arguments.outdir, arguments.runs, listener)
     for title, stages in steps.items():

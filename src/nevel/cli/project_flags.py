@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def add_project_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("-c", "--config", type=Path, required=True, help="the project: .nntxt, .prototxt or .nnp")
+    add("-c", "--config", type=Path, required=True, help="the project: .nntxt, .nnp or .sdcproj")
     add("-p", "--param", type=Path, help="weights to start from: .h5, .protobuf or .nnp")
     add_context_flag(parser)
     add = parser.add_argument_group("in place of the project's settings").add_argument
@@ -59,7 +59,8 @@ def load_project(arguments: argparse.Namespace, save_best: bool | None = None) -
         rates=dict(arguments.rate),
         datasets=dict(arguments.dataset),
     )
-    return overrides.apply(Project.load(arguments.config, arguments.param, arguments.context))
+    project = Project.load(arguments.config, arguments.param, arguments.context, overrides.datasets)
+    return overrides.apply(project)
 
 
 def at_least(least: int) -> Callable[[str], int]:

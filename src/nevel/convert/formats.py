@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from nevel import console
 from nevel.convert import inference, releases
 from nevel.convert.errors import ConversionError
 from nevel.convert.nnp import write_nnp
@@ -12,7 +13,7 @@ from nevel.convert.runtime.nnb import write_nnb
 from nevel.convert.runtime.settings import Settings
 from nevel.convert.runtime.source import write_source
 from nevel.formats.errors import UnknownFormatError
-from nevel.formats.model import FORMATS, Model, read_model, write_model
+from nevel.formats.model import FORMATS, Model, write_model
 
 
 class Reader(NamedTuple):
@@ -27,6 +28,10 @@ class Writer(NamedTuple):
     options: tuple[str, ...] = ()
     deploys: bool = False
     """Whether it writes the first executor alone, at a batch size of 1 unless told otherwise."""
+
+
+def _read_nnp(paths: Sequence[Path], options: Options) -> Model:
+    return console.read_project(paths)
 
 
 def _read_onnx(paths: Sequence[Path], options: Options) -> Model:
@@ -74,7 +79,7 @@ def _write_onnx(model: Model, path: Path, options: Options) -> None:
 
 
 READERS: dict[str, Reader] = {
-    **dict.fromkeys(FORMATS, Reader("NNP", lambda paths, _: read_model(paths))),
+    **dict.fromkeys((*FORMATS, console.SUFFIX), Reader("NNP", _read_nnp)),
     ".onnx": Reader("ONNX", _read_onnx, ("sizes",)),
 }
 WRITERS: dict[str, Writer] = {

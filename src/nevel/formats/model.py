@@ -3,7 +3,8 @@
 import dataclasses
 import os
 import urllib.parse
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
 
 from nevel.formats import archive, limits, loops, messages, schema, solver_state, streams, wiring
 from nevel.formats.atomic import atomic_write
@@ -42,19 +43,35 @@ class Model:
     """Archive members that nnabla passes over, by their names without the suffix `.nevel`."""
 
 
-def read_model(files: streams.File | Iterable[streams.File], extension: str | None = None) -> Model:
+class Importer(NamedTuple):
+    """How to read a format that a higher layer knows."""
+
+    decode: Callable[[bytes, str], Message]
+    """From a file's contents and name to an `NNablaProtoBuf` message."""
+    size_limit: int
+
+
+def read_model(
+    files: streams.File | Iterable[streams.File],
+    extension: str | None = None,
+    importers: Mapping[str, Importer] | None = None,
+) -> Model:
     """Read one file, or a list of them merged in order, and check each network.
 
     A named file is in the format of its suffix, and a file object in that of `extension`.
     """
-    model, origins = Model(), []
+    model, origins, importers = Model(), [], importers or {}
+    size_limits = _SIZE_LIMITS | {kind: each.size_limit for kind, each in importers.items()}
     for file in streams.as_list(files):
-        kind, name = streams.format_of(file, extension, FORMATS), streams.name_of(file)
-        data = streams.read_bytes(file, _SIZE_LIMITS.get(kind, limits.FILE_BYTES))
+        kind = streams.format_of(file, extension, (*FORMATS, *importers))
+        name = streams.name_of(file)
+        data = streams.read_bytes(file, size_limits.get(kind, limits.FILE_BYTES))
         if kind in TEXT_FORMATS and not data.strip():
             raise TextError(f"{name}: the file is empty.")
         known, allowance = len(model.proto.network), limits.Allowance(len(data))
-        if kind == ".nnp":
+        if kind in importers:
+            model.proto.MergeFrom(importers[kind].decode(data, name))
+        elif kind == ".nnp":
             members = dict(archive.decode(data, name, _MEMBER_SUFFIXES, allowance))
             del data  # or the weights would be in memory three times
             _merge_archive(model, members, name, allowance)

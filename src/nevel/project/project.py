@@ -11,6 +11,7 @@ from typing import Self
 from nevel.array import Context
 from nevel.base import random
 from nevel.base.logger import logger
+from nevel.console import Datasets, read_project
 from nevel.formats import wiring
 from nevel.formats.errors import listing
 from nevel.formats.loops import unroll_all
@@ -37,9 +38,18 @@ class Project:
     team: Team = dataclasses.field(default_factory=Team)
 
     @classmethod
-    def load(cls, config: Path, weights: Path | None = None, context: str | None = None) -> Self:
-        """Read `config`. Parameters and solver states in `weights` take the place of its own."""
-        model = read_model(config)
+    def load(
+        cls,
+        config: Path,
+        weights: Path | None = None,
+        context: str | None = None,
+        datasets: Datasets | None = None,
+    ) -> Self:
+        """Read `config`. Parameters and solver states in `weights` take the place of its own.
+
+        `datasets` is for a console project whose data will be read: see `read_project`.
+        """
+        model = read_project(config, datasets=datasets)
         if not model.proto.network:
             raise ProjectError(f"{config} holds no network.")
         declared = model.proto.global_config.default_context

@@ -11,9 +11,10 @@ from nevel.array import Context
 from nevel.base.collector import collector_paused
 from nevel.base.errors import GraphError
 from nevel.base.logger import logger
+from nevel.console import read_project
 from nevel.formats import loops, streams
 from nevel.formats.errors import listing
-from nevel.formats.model import Model, read_model
+from nevel.formats.model import Model
 from nevel.graph import modes
 from nevel.nnp.errors import UnknownNameError
 from nevel.nnp.graph_def.graph import ProtoExecutor, ProtoGraph
@@ -187,7 +188,7 @@ def _loading(
 ) -> Iterator[_Opened]:
     """Read the files. Their parameters and context take effect if the block ends well."""
     files = streams.as_list(filenames)
-    name, model = ", ".join(map(streams.name_of, files)), read_model(files, extension)
+    name, model = ", ".join(map(streams.name_of, files)), read_project(files, extension, {})
     if exclude_parameter:
         model.parameters.clear()
     if parameter_only:

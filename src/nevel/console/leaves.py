@@ -1,0 +1,37 @@
+"""The values that no function computes: data, generated noise and weights."""
+
+from nevel.array import Shape
+from nevel.console.graph import Draw, Graph, Loops, Value
+from nevel.console.properties import Properties
+from nevel.formats.errors import ModelError
+
+
+def fed(graph: Graph, name: str, shape: Shape, properties: Properties, side: str = "") -> Value:
+    """`side` is what the properties start with, such as `T.`."""
+    feed: str | Draw = properties.text(f"{side}Dataset")
+    if (generator := properties.text(f"{side}Generator")) not in ("None", ""):
+        feed = Draw(generator, properties.number(f"{side}GeneratorMultiplier"))
+    if not feed:
+        raise ModelError(f"{name!r} needs a link, a {side}Dataset or a {side}Generator.")
+    return graph.declare(Value(name, shape, feed=feed))
+
+
+def initialized(
+    graph: Graph, name: str, shape: Shape, properties: Properties, side: str = ""
+) -> Value:
+    """A value with an initializer, yet to be declared."""
+    if file := properties.values.get(f"{side}File"):
+        graph.files.append(file)
+    multiplier = properties.number(f"{side}InitializerMultiplier")
+    initializer = Draw(properties.text(f"{side}Initializer"), multiplier)
+    rate = properties.number(f"{side}LRateMultiplier")
+    return Value(name, shape, initializer=initializer, rate=rate)
+
+
+def parameter(
+    graph: Graph, name: str, shape: Shape, loops: Loops, properties: Properties, side: str = ""
+) -> Value:
+    value = initialized(graph, name, shape, properties, side)
+    value.is_parameter = True
+    value.loops = tuple(loop for loop in loops if not loop.is_recurrent)
+    return graph.declare(value)

@@ -1,0 +1,86 @@
+"""Reading a console project wherever a model file is read."""
+
+import functools
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from nevel.base.logger import logger
+from nevel.console import locations, sections
+from nevel.console.settings import Settings
+from nevel.data import CsvDataset
+from nevel.data.cache import ArrayCache
+from nevel.data.folders import CacheFolder
+from nevel.formats import limits, streams
+from nevel.formats.errors import ModelError, listing
+from nevel.formats.messages import Message
+from nevel.formats.model import Importer, Model, read_model
+
+SUFFIX = ".sdcproj"
+FILE_BYTES = 64 * limits.MIB
+
+Datasets = Mapping[str | None, str]
+"""Files by the name of a dataset. None stands for the one that the optimizers read."""
+
+
+def read_project(
+    files: streams.File | Iterable[streams.File],
+    extension: str | None = None,
+    datasets: Datasets | None = None,
+) -> Model:
+    """`read_model`, for console projects too.
+
+    Without `datasets`, no other file is looked at. With them, even with none, a console project's
+    other datasets are looked for beside it, and rows that it has no count of are counted.
+    """
+    importer = Importer(functools.partial(_decode, datasets=datasets), FILE_BYTES)
+    return read_model(files, extension, {SUFFIX: importer})
+
+
+def _decode(data: bytes, name: str, datasets: Datasets | None) -> Message:
+    try:
+        settings = Settings(sections.parse(data))
+        graphs = settings.graphs()
+        main, rows = settings.main_dataset()
+        if datasets is not None:
+            replaced = _locate(settings, datasets, name)
+            if main and (main.name in replaced or not rows) and os.path.exists(main.uri):
+                rows = max(_rows_in(main.uri), settings.batch_size)
+        proto = settings.message(graphs, rows)
+    except ModelError as error:
+        raise ModelError(f"{name}: {error}") from None
+    if files := list(dict.fromkeys(file for graph in graphs.values() for file in graph.files)):
+        logger.warning(
+            "%s takes first weights from %s. No file is opened on a project's word: "
+            "give weights with --param, or as a further input of convert.",
+            name,
+            listing(files, most=2),
+        )
+    return proto
+
+
+def _locate(settings: Settings, given: Datasets, name: str) -> set[str]:
+    """Point each dataset in use at its file. The result has the names of those that were given."""
+    replaced = set()
+    trained = {each for user in settings.users["Optimizer"] for each in user.datasets}
+    read = trained | {each for user in settings.users["Monitor"] for each in user.datasets}
+    for dataset in (each for each in settings.datasets if each.name in read):
+        uri = given.get(dataset.name, given.get(None) if trained == {dataset.name} else None)
+        if uri:
+            replaced.add(dataset.name)
+        if found := uri or locations.find(dataset.uri, Path(name).parent):
+            dataset.uri, dataset.cache_dir = str(found), ""
+            logger.info("The dataset %r is %s.", dataset.name, found)
+        else:
+            logger.warning(
+                "%s: the dataset %r is neither at %r nor beside the project. "
+                "Name it with --dataset %s=FILE.",
+                *(name, dataset.name, dataset.uri, dataset.name),
+            )
+    return replaced
+
+
+def _rows_in(uri: str) -> int:
+    if os.path.isdir(uri):
+        return len(CacheFolder(uri, ArrayCache(in_memory=False, on_disk=False)))
+    return len(CsvDataset(uri))
