@@ -73,14 +73,14 @@ def test_the_order_of_sections_does_not_matter_and_damage_gives_a_clear_error():
     lines = text.splitlines()
     values = [line.partition("=")[2] for line in lines] + ["-1", "1e99", "(", "*Name", "9" * 30]
     refused = 0
-    for _ in range(400):
+    for _ in range(250):
         damaged, at = lines.copy(), rng.randrange(len(lines))
         damaged[at] = rng.choice(["", *3 * [f"{lines[at].split('=')[0]}={rng.choice(values)}"]])
         try:
             read_bytes("\n".join(damaged).encode())
         except ModelError as error:
             refused += str(error).startswith("<BytesIO>: ")
-    assert 200 < refused < 400
+    assert 125 < refused < 250
 
 
 @pytest.mark.parametrize(

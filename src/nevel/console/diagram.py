@@ -81,7 +81,8 @@ def inlined_size(diagram: Diagram, diagrams: Mapping[str, Diagram], known: dict[
 
 def _diagram(sections: Sections, name: str, prefix: str) -> Diagram:
     counts = sections[f"{prefix}Network_Global"]
-    diagram, by_id = Diagram(name, []), {}
+    diagram = Diagram(name, [])
+    by_id: dict[int, Layer] = {}
     for section in sections.numbered(f"{prefix}Layer", counts.integer("NumLayer")):
         layer, number = _layer(section), section.integer("ID")
         if number in by_id:

@@ -8,7 +8,9 @@ from nevel.nnp.arguments import write_arguments
 
 _ADAM = {"alpha": 0.001, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8}
 _BOUND = _ADAM | {"final_lr": 0.1, "gamma": 0.001}
-_SWITCHES = dict.fromkeys(("amsgrad", "weight_decouple", "fixed_decay", "rectify"), False)
+_SWITCHES: dict[str, float] = dict.fromkeys(
+    ("amsgrad", "weight_decouple", "fixed_decay", "rectify"), False
+)
 
 SOLVERS: dict[str, dict[str, float]] = {
     "AdaBelief": _ADAM | {"wd": 0.0001} | _SWITCHES,

@@ -10,7 +10,7 @@ import numpy as np
 from nevel.media.images import ImageError
 from nevel.project.confusion import Confusion
 from nevel.report import images
-from nevel.report.markup import note, shortened, table, tag
+from nevel.report.markup import Child, note, shortened, table, tag
 from nevel.report.predictions import Comparison, Predictions
 
 MOST_CLASSES = 50
@@ -38,7 +38,8 @@ def section(
 def _matrix(confusion: Confusion) -> Element:
     if confusion.classes > MOST_CLASSES:
         return note(f"There are {confusion.classes:,} classes. A matrix shows {MOST_CLASSES}.")
-    names, rows = confusion.class_names, []
+    names = confusion.class_names
+    rows: list[list[Child]] = []
     for label, counts in enumerate(confusion.counts()):
         shares, cells = counts / max(counts.sum(), 1), []
         for chosen, (count, share) in enumerate(zip(counts, shares, strict=True)):

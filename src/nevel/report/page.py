@@ -21,7 +21,8 @@ def write_report(root: Path, path: Path, worst: int = 12, images: Sequence[Path]
     """Report on every run under `root`. `images` are folders to look for them in first."""
     runs = find_runs(root)
     best = min(runs, key=lambda run: (run.best is None, run.best))
-    summaries, details = [], []
+    summaries: list[list[Child]] = []
+    details = []
     for index, run in enumerate(runs):
         drawn = run.proto and network.main_network(run.proto)
         scores, results = _evaluation(run, worst, [*images, *_folders(run, root)])
