@@ -24,10 +24,10 @@ GIGABITS = (1, 10, 100)
 
 def parse():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--batch", type=int, default=32, help="the images of each rank")
+    parser.add_argument("--batch", type=int, default=8, help="the images of each rank")
     parser.add_argument("--side", type=int, default=224)
     parser.add_argument("--width", type=int, default=64)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--meeting", help=argparse.SUPPRESS)  # a file, given to the ranks
     return parser.parse_args()
 
@@ -80,7 +80,7 @@ def ddp_step(arguments, rank):
     torch.distributed.init_process_group("gloo", meeting, world_size=RANKS, rank=rank)
     model = torch.nn.parallel.DistributedDataParallel(
         resnets.torch_model(18, arguments.width),
-        broadcast_buffers=False,
+        forward_sync_buffers=False,
         gradient_as_bucket_view=True,
     )
     solver = torch.optim.SGD(model.parameters(), 0.01, 0.9, fused=True)

@@ -212,6 +212,15 @@ def sync_batch_norm_on_unequal_batches_to_the_second_order(comm):
     np.testing.assert_allclose(gradient.data, expected[2].data, rtol=1e-3)
 
 
+@check
+def a_gradient_at_the_statistics_counts_once(comm):
+    x = nn.Variable.from_numpy_array(np.full((2, 1), comm.rank + 1.0), need_grad=True)
+    _, mean, _ = F.sync_batch_normalization(x, None, None, None, None, comm, output_stat=True)
+    mean.forward()
+    mean.backward()
+    assert_hold([mean.data, x.grad], [(comm.size + 1) / 2, 1 / (2 * comm.size)])
+
+
 def run_all():
     comm, passed = joined(), []
     settings.tier = settings.Tier.TORCH

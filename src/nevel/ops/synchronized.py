@@ -57,14 +57,19 @@ def _derivable_sum() -> Any:
     return Sum.apply
 
 
-def _pooled(x: Tensor, centre: Tensor, spread: Tensor, comm: Communicator, group: str) -> Tensor:
-    """The group's mean, biased variance and unbiased variance, from those of this process's `x`."""
-    centre, spread = centre.double(), spread.double()  # the squares below cancel
-    own = torch.stack([torch.ones_like(centre), centre, spread + centre**2])
-    count, total, squares = _derivable_sum()(comm, group, own * (x.numel() // centre.numel()))
+def _power_sums(x: Tensor, centre: Tensor, spread: Tensor) -> Tensor:
+    """Each channel's count, sum and sum of squares, from its mean and biased variance."""
+    centre, spread = centre.double(), spread.double()  # the squares will cancel
+    means = torch.stack([torch.ones_like(centre), centre, spread + centre**2])
+    return means * (x.numel() // centre.numel())
+
+
+def _statistics(sums: Tensor, dtype: torch.dtype) -> Tensor:
+    """The mean, the biased variance and the unbiased variance."""
+    count, total, squares = sums
     variance = (squares / count - (total / count) ** 2).clamp(min=0)
     unbiased = variance * count / (count - 1).clamp(min=1)
-    return torch.stack([total / count, variance, unbiased]).to(x.dtype)
+    return torch.stack([total / count, variance, unbiased]).to(dtype)
 
 
 @op("SyncBatchNormalization", shape=sync_shape)
@@ -90,12 +95,17 @@ def sync_batch_normalization(
     """
     if not batch_stat:
         return batch_normalization.kernel(x, beta, gamma, mean, variance, axes, 0, eps, False)
+    shown = memo
     if x.requires_grad:  # autograd must see how the statistics follow from `x`
         others = [axis + 1 for axis in range(-1, x.ndim) if axis != axes[0] % x.ndim]
         centre, spread = moments(x[None], others)
-        memo = _pooled(x, centre[0], spread[0], comm, group)
+        own = _power_sums(x, centre[0], spread[0])
+        sums = _derivable_sum()(comm, group, own)
+        memo = _statistics(sums, x.dtype)
+        # As in nnabla, a gradient that arrives at the statistics stays with this process.
+        shown = _statistics(own + (sums - own).detach(), x.dtype)
     y = torch.addcmul(beta, x - memo[0], gamma * (memo[1] + eps).rsqrt())
-    return y if n_outputs == 1 else (y, memo[0], memo[1])
+    return y if n_outputs == 1 else (y, shown[0], shown[1])
 
 
 @sync_batch_normalization.memo(shape=lambda mean: (3, *mean))
@@ -104,7 +114,8 @@ def _(
 ) -> Tensor:
     if not batch_stat:
         return x.new_zeros(3, *mean_shape)
-    return _pooled(x, *batch_statistics(by_channel(x, axes)), comm, group).view(3, *mean_shape)
+    own = _power_sums(x, *batch_statistics(by_channel(x, axes)))
+    return _statistics(comm.sum_over(group, own), x.dtype).view(3, *mean_shape)
 
 
 @sync_batch_normalization.effect("mean", "variance", when=lambda batch_stat: batch_stat)
