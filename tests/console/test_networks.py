@@ -92,6 +92,12 @@ def test_a_parameter_takes_the_shape_of_the_side_input_that_it_reaches(compute):
     assert got["penalty"] == 21
 
 
+def test_a_parameter_may_be_a_main_input_before_it_is_a_side_input(compute):
+    proto = read("x Input Size=2; w Parameter Size=1,2; scaled Mul2 < x w; y Sub2 < scaled w:1")
+    got = compute(proto, {"x": [[1, 2], [3, 4]], "w": [[10, 100]]})
+    np.testing.assert_allclose(got["y"], [[0, 100], [20, 300]])
+
+
 def test_working_memory_is_a_buffer_with_an_initializer():
     proto = read("m WorkingMemory Size=3 Initializer=Constant; kept WorkingMemory < m")
     memory, [function] = proto.network[0].variable[0], proto.network[0].function

@@ -138,6 +138,17 @@ def test_other_files_are_refused(data, message):
         read_bytes(data)
 
 
+def test_nesting_is_measured_on_every_path_to_a_unit():
+    chain = {f"N{n}": f"u Unit Network=N{n + 1}" for n in range(20)} | {"N20": "x Input"}
+    with pytest.raises(ModelError, match="16 deep"):
+        read("a Unit Network=N10; b Unit Network=N0", chain)
+
+
+def test_a_runtime_network_cannot_be_derived_without_a_loss():
+    with pytest.raises(ModelError, match="'Main' has no loss layer"):
+        read("x Input; a Tanh < x", executor="MainRuntime")
+
+
 def test_first_weights_from_a_file_are_not_passed_over_in_silence(caplog):
     read("x Input; a Affine W.File=C:\\old\\W.txt < x")
     assert "W.txt" in caplog.text

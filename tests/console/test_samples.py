@@ -58,9 +58,10 @@ def test_each_run_converts_to_the_console_s_own_networks(shared, use_tier):
 def test_titanic_trains_as_it_was_published(shared, tmp_path, use_tier):
     use_tier("interpret")
     project = shared / "public/titanic-table/titanic_sample.sdcproj"
-    assert main(["train", "-c", str(project), "-o", str(tmp_path), "--no-pictures"]) == 0
+    flags = ["-o", str(tmp_path), "--epochs", "80", "--no-pictures"]
+    assert main(["train", "-c", str(project), *flags]) == 0
     best = json.loads((tmp_path / "status.json").read_text())["best"]
-    assert best["scores"]["valid_error"] < 0.45
+    assert best["scores"]["valid_error"] < 0.43  # the console's five good runs: 0.396 to 0.422
 
 
 @pytest.mark.oracle

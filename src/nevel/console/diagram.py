@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from nevel.base.errors import GraphError
@@ -57,26 +57,28 @@ def read_diagrams(sections: Sections) -> dict[str, Diagram]:
     return {name: _diagram(sections, name, "" if is_bare else f"{name}_") for name in names}
 
 
-def inlined_size(diagram: Diagram, diagrams: Mapping[str, Diagram], known: dict[str, int]) -> int:
-    """How many layers `diagram` stands for. Refuses units that are missing or never end."""
+def check_units(used: Iterable[Diagram], diagrams: Mapping[str, Diagram]) -> None:
+    """Refuse units that are missing, never end, or are beyond a limit, without inlining them."""
+    sizes: dict[tuple[str, int], int] = {}
 
     def size(current: Diagram, around: tuple[str, ...]) -> int:
         total, around = len(current.layers), (*around, current.name)
         for layer in current.of_type("Unit") + current.of_type("Import"):
-            name = layer.properties.get("Network", "")
+            name, depth = layer.properties.get("Network", ""), len(around)
             with current.blaming(layer):
                 if name not in diagrams:
                     raise ModelError(f"there is no network {name!r}, only {listing([*diagrams])}.")
                 if name in around:
                     raise ModelError(f"the network {name!r} contains itself.")
-                if len(around) > UNIT_DEPTH:
+                if depth > UNIT_DEPTH:
                     raise ModelError(f"units may be nested {UNIT_DEPTH} deep at most.")
-                if name not in known:
-                    known[name] = size(diagrams[name], around)
-            total += known[name]
+                if (name, depth) not in sizes:
+                    sizes[name, depth] = size(diagrams[name], around)
+            total += sizes[name, depth]
         return total
 
-    return size(diagram, ())
+    if (total := sum(size(diagram, ()) for diagram in used)) > LAYERS:
+        raise ModelError(f"its networks have {total:,} layers; the limit is {LAYERS:,}.")
 
 
 def _diagram(sections: Sections, name: str, prefix: str) -> Diagram:

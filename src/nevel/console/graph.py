@@ -103,8 +103,6 @@ class Graph:
     def without_losses(self) -> "Graph":
         """Only what leads to the first input of a loss."""
         found = [(step.prediction, step.inputs[0]) for step in self.steps if step.prediction]
-        if not found:
-            raise ModelError("it has no loss layer, whose input would be the result.")
         needed = self._behind(value for _, value in found)
         values = {name: value for name, value in self.values.items() if value in needed}
         steps = [step for step in self.steps if step.output in needed]

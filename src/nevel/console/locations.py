@@ -18,7 +18,8 @@ def find(uri: str, folder: Path) -> Path | None:
             return place
     wanted = path.casefold().split("/")[::-1]
     scores = {file: _likeness(file, wanted) for file in _files(folder, wanted[0], SEARCH_DEPTH)}
-    best = [file for file, score in scores.items() if score == max(scores.values())]
+    top = max(scores.values(), default=0)
+    best = [file for file, score in scores.items() if score == top]
     if len(best) > 1:
         raise ModelError(
             f"{uri} could be {listing(list(map(str, best)))}. Choose with --dataset NAME=FILE."

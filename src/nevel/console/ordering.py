@@ -39,7 +39,10 @@ class Order:
                     for each in self.behind(source, pulled):
                         after[each] = [layer]
                         pulled.add(each)
-        self.layers = _sorted(diagram, after)
+        try:
+            self.layers = _sorted(diagram, after)
+        except ModelError:  # a parameter is needed before its side input, so it must have a Size
+            self.layers = list(self._place)
 
     def behind(self, layer: Layer, built: Container[Layer]) -> list[Layer]:
         """`layer` and all that it needs, in order, apart from what is `built`."""

@@ -27,25 +27,26 @@ def read_project(
     files: streams.File | Iterable[streams.File],
     extension: str | None = None,
     datasets: Datasets | None = None,
+    count_rows: bool = False,
 ) -> Model:
     """`read_model`, for console projects too.
 
-    Without `datasets`, no other file is looked at. With them, even with none, a console project's
-    other datasets are looked for beside it, and rows that it has no count of are counted.
+    With `datasets`, even with none, a console project's other datasets are looked for beside it.
+    None is opened unless `count_rows` asks that an epoch follow the rows that are really there.
     """
-    importer = Importer(functools.partial(_decode, datasets=datasets), FILE_BYTES)
-    return read_model(files, extension, {SUFFIX: importer})
+    decode = functools.partial(_decode, datasets=datasets, count_rows=count_rows)
+    return read_model(files, extension, {SUFFIX: Importer(decode, FILE_BYTES)})
 
 
-def _decode(data: bytes, name: str, datasets: Datasets | None) -> Message:
+def _decode(data: bytes, name: str, datasets: Datasets | None, count_rows: bool) -> Message:
     try:
         settings = Settings(sections.parse(data))
         graphs = settings.graphs()
         main, rows = settings.main_dataset()
         if datasets is not None:
-            replaced = _locate(settings, datasets, name)
-            if main and (main.name in replaced or not rows) and os.path.exists(main.uri):
-                rows = max(_rows_in(main.uri), settings.batch_size)
+            _locate(settings, datasets, name)
+        if count_rows and main and os.path.exists(main.uri):
+            rows = max(_rows_in(main.uri), settings.batch_size)
         proto = settings.message(graphs, rows)
     except ModelError as error:
         raise ModelError(f"{name}: {error}") from None
@@ -59,15 +60,12 @@ def _decode(data: bytes, name: str, datasets: Datasets | None) -> Message:
     return proto
 
 
-def _locate(settings: Settings, given: Datasets, name: str) -> set[str]:
-    """Point each dataset in use at its file. The result has the names of those that were given."""
-    replaced = set()
+def _locate(settings: Settings, given: Datasets, name: str) -> None:
+    """Point each dataset in use at its file."""
     trained = {each for user in settings.users["Optimizer"] for each in user.datasets}
     read = trained | {each for user in settings.users["Monitor"] for each in user.datasets}
     for dataset in (each for each in settings.datasets if each.name in read):
         uri = given.get(dataset.name, given.get(None) if trained == {dataset.name} else None)
-        if uri:
-            replaced.add(dataset.name)
         if found := uri or locations.find(dataset.uri, Path(name).parent):
             dataset.uri, dataset.cache_dir = str(found), ""
             logger.info("The dataset %r is %s.", dataset.name, found)
@@ -77,7 +75,6 @@ def _locate(settings: Settings, given: Datasets, name: str) -> set[str]:
                 "Name it with --dataset %s=FILE.",
                 *(name, dataset.name, dataset.uri, dataset.name),
             )
-    return replaced
 
 
 def _rows_in(uri: str) -> int:

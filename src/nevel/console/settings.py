@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from nevel.console import diagram
 from nevel.console.assembly import assemble
+from nevel.console.diagram import check_units, read_diagrams
 from nevel.console.graph import Draw, Graph
 from nevel.console.sections import Section, Sections
 from nevel.console.solvers import iterations_in, solver_of
@@ -54,7 +54,7 @@ class Settings:
 
     def graphs(self) -> dict[str, Graph]:
         """The networks in use. The console derives two from `Main`, unless they are drawn."""
-        diagrams = diagram.read_diagrams(self.sections)
+        diagrams = read_diagrams(self.sections)
         derived = dict.fromkeys(("MainValidation", "MainRuntime"), diagrams.get("Main"))
         used = {}
         for user in (user for users in self.users.values() for user in users):
@@ -64,12 +64,11 @@ class Settings:
                     f"but there is only {listing(list(diagrams))}."
                 )
             used[user.network] = drawn
-        known: dict[str, int] = {}
-        size = sum(diagram.inlined_size(drawn, diagrams, known) for drawn in used.values())
-        if size > diagram.LAYERS:
-            raise ModelError(f"its networks have {size:,} layers; the limit is {diagram.LAYERS:,}.")
+        check_units(used.values(), diagrams)
         graphs = {name: assemble(used[name], diagrams, name not in diagrams) for name in used}
         if "MainRuntime" in graphs.keys() - diagrams.keys():
+            if not any(step.prediction for step in graphs["MainRuntime"].steps):
+                raise ModelError("network 'Main' has no loss layer to derive 'MainRuntime' from.")
             graphs["MainRuntime"] = graphs["MainRuntime"].without_losses()
         return graphs
 

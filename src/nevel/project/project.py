@@ -49,7 +49,7 @@ class Project:
 
         `datasets` is for a console project whose data will be read: see `read_project`.
         """
-        model = read_project(config, datasets=datasets)
+        model = read_project(config, datasets=datasets, count_rows=datasets is not None)
         if not model.proto.network:
             raise ProjectError(f"{config} holds no network.")
         declared = model.proto.global_config.default_context
