@@ -65,6 +65,22 @@ def test_a_flag_names_the_dataset_and_an_epoch_follows_its_rows(tmp_path, caplog
     assert json.loads(Path("run/status.json").read_text())["epoch"] == 3
 
 
+def test_working_memory_learns_and_is_shared_between_networks(tmp_path):
+    memory = "m WorkingMemory Size=1 Initializer=Constant InitializerMultiplier=0"
+    text = project_text(
+        f"{memory} LRateMultiplier=1; x Input Size=1; sum Add2 < x m; loss SquaredError < sum",
+        {"Look": f"{memory}; x Input Size=1; sum Add2 < x m"},
+        optimizer=SGD,
+        monitor="Look",
+    )
+    Path("p.sdcproj").write_text(text)
+    Path("train.csv").write_text("x,y\n0,5\n0,5\n")
+    assert run("train -c p.sdcproj -o run --no-pictures") == 0
+    history = json.loads(Path("run/status.json").read_text())["history"]
+    expected = [5 * (1 - 0.7**step) for step in (1, 2, 3)]
+    assert [epoch["scores"]["valid_error"] for epoch in history] == pytest.approx(expected)
+
+
 def test_the_file_whose_path_ends_most_alike_is_the_dataset(tmp_path):
     for name in ("a/train.csv", "b/train.csv", "p.files/c/train.csv"):
         write_rows(tmp_path / name, 1)

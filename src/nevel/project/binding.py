@@ -35,6 +35,7 @@ class Binding:
         }
         self._initialized = [each.name for each in declared.variable if each.initializer.type]
         self._broadcast: set[str] = set()
+        self._share_buffers(project, user)
 
         shapes = [self[name].shape for name in self.inputs if not is_counter(self.inputs[name])]
         self.batch_size = next((s[0] for s in shapes if s), batch_size or declared.batch_size or 1)
@@ -53,10 +54,10 @@ class Binding:
         return list(dict.fromkeys(self.inputs.values()))
 
     @property
-    def buffers(self) -> list[Variable]:
+    def buffers(self) -> dict[str, Variable]:
         """The inputs that only an initializer sets. Some functions update theirs as they run."""
         inputs, fed = self.network.inputs, {*self.inputs, *self._generators}
-        return [inputs[name] for name in self._initialized if name in inputs and name not in fed]
+        return {n: inputs[n] for n in self._initialized if n in inputs and n not in fed}
 
     def results(self, entries: Sequence[Message]) -> list[Variable]:
         """The variables that `entries` name, set to stay readable after a pass."""
@@ -89,6 +90,14 @@ class Binding:
 
     def generate(self, name: str) -> None:
         self[name].d = self._generators[name](self[name].shape).astype(np.float32, copy=False)
+
+    def _share_buffers(self, project: Project, user: Message) -> None:
+        """As in nnabla, networks hand values to each other in buffers of the same name."""
+        entries = getattr(user, "parameter_variable", ())
+        learning = {each.variable_name for each in entries if each.learning_rate_multiplier > 0}
+        for name, buffer in self.buffers.items():
+            first = project.buffers.setdefault((name, buffer.shape), buffer)
+            buffer.data, buffer.grad, buffer.need_grad = first.data, first.grad, name in learning
 
     def _fitted(self, array: np.ndarray, data_name: str, name: str) -> np.ndarray:
         array, shape = array.astype(np.float32, copy=False), self[name].shape

@@ -51,7 +51,7 @@ def _holders(bindings: list[Binding]) -> Iterator[tuple[str, Any]]:
     yield "random/functions", random.function_prng
     yield "random/generators", random.prng
     for graph, binding in enumerate(bindings):
-        for number, buffer in enumerate(binding.buffers):
+        for number, buffer in enumerate(binding.buffers.values()):
             yield f"graph{graph}/buffer{number}", buffer
         for number, node in enumerate(binding.nodes):
             if node.preparations:

@@ -85,7 +85,7 @@ class Optimizer:
                 "learning_rate_multiplier is only a switch, so %s will learn at the full rate.",
                 listing(scaled),
             )
-        parameters = self.binding.network.parameters
+        parameters = self.binding.network.parameters | self.binding.buffers
         if unknown := [name for name in multipliers if name not in parameters]:
             logger.warning("The network %r does not use %s.", self.binding.name, listing(unknown))
         trained = {}

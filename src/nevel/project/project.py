@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Self
 
-from nevel.array import Context
+from nevel.array import Context, Shape
 from nevel.base import random
 from nevel.base.logger import logger
 from nevel.console import Datasets, read_project
@@ -17,7 +17,7 @@ from nevel.formats.errors import listing
 from nevel.formats.loops import unroll_all
 from nevel.formats.messages import Message
 from nevel.formats.model import Model, read_model
-from nevel.graph import modes
+from nevel.graph import Variable, modes
 from nevel.parameters import parameter_scope
 from nevel.parameters.files import install
 from nevel.project.context import choose_context
@@ -36,6 +36,8 @@ class Project:
     seed: int | None = None
     """For initial weights, shuffling and random functions. None gives nnabla's numbers."""
     team: Team = dataclasses.field(default_factory=Team)
+    buffers: dict[tuple[str, Shape], Variable] = dataclasses.field(default_factory=dict, init=False)
+    """While it runs, the buffers with an initializer, by name and shape."""
 
     @classmethod
     def load(
@@ -77,6 +79,7 @@ class Project:
     def running(self) -> Iterator[None]:
         """Start from the stored parameters, in a scope of their own, and from a fixed seed."""
         seed = SEED if self.seed is None else self.seed
+        self.buffers.clear()
         random.seed((seed + self.team.rank * _SEEDS_APART) % 2**32)
         with within(str(self.path)), parameter_scope("", {}), modes.context_scope(self.context):
             install(self.model.parameters, str(self.path))
