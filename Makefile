@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs generated
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/digits/demo.py build/demo
@@ -16,6 +16,17 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The search is for anything that a browser would load from another host.
+docs: $(VENV)/.dev
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+	! grep -rnE '(src=|<link [^>]*href=|url\()"?(https?:)?//' build/site --include='*.html' --include='*.css'
+
+generated: $(VENV)/.dev
+	$(BIN)/python -m tests.functions.stubs
+	$(BIN)/python -m tests.convert.operators_table
+	$(BIN)/python -m tests.convert.onnx.support_table
+	$(BIN)/python -m tests.manual.reference
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -1,9 +1,5 @@
-"""Runs a function on real processes, which have Slurm's variables and talk on loopback.
+"""Runs a function on real processes, which have Slurm's variables and talk on loopback."""
 
-They are forked from one server that has imported PyTorch, so a launch costs little.
-"""
-
-import multiprocessing
 import os
 import pickle
 import socket
@@ -13,21 +9,9 @@ from typing import Any, NamedTuple
 
 import nnabla as nn
 import nnabla.communicators as C
+from tests.forking import context
 
 PATIENCE = 300  # seconds, for a busy machine
-
-_forking = multiprocessing.get_context("forkserver")
-_forking.set_forkserver_preload(
-    [
-        "nnabla",
-        "torch",
-        "h5py",
-        "pytest",
-        "nevel.graph.capture",
-        "nevel.cli.display",
-        "nevel.imagenet",
-    ]
-)
 
 
 class Ending(NamedTuple):
@@ -49,7 +33,7 @@ def launch(function, size, *arguments, awaited=None):
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(folder, str(rank)) for rank in range(size)]
         processes = [
-            _forking.Process(target=_rank, args=(function, arguments, rank, size, port, file))
+            context.Process(target=_rank, args=(function, arguments, rank, size, port, file))
             for rank, file in enumerate(files)
         ]
         awaited = range(size) if awaited is None else awaited

@@ -99,8 +99,8 @@ def test_forward_runs_an_export_of_the_cloud_edition(shop, shared):
 
 
 def test_the_manual_s_example_predicts_without_labels(shared):
-    page = (Path(__file__).parents[2] / "docs/commands.md").read_text(encoding="utf-8")
-    source = re.search(r"# Predicting from Python.*?```python\n(.*?)```", page, re.DOTALL)[1]
+    page = (Path(__file__).parents[2] / "docs/files.md").read_text(encoding="utf-8")
+    source = re.search(r"# Run a model.*?```python\n(.*?)```", page, re.DOTALL)[1]
     with contextlib.chdir(shared / "public/cloud-4-or-9"):
         exec(source, names := {})
     assert names["y"].d.item() == pytest.approx(0.00019709874, rel=1e-4)

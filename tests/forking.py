@@ -1,0 +1,20 @@
+"""New processes at little cost: they are forked from one server that has imported PyTorch."""
+
+import multiprocessing
+
+context = multiprocessing.get_context("forkserver")
+context.set_forkserver_preload(
+    [
+        "nnabla",
+        "torch",
+        "h5py",
+        "onnx",
+        "pytest",
+        "llvmlite.binding",
+        "matplotlib.figure",
+        "nevel.graph.capture",
+        "nevel.cli.display",
+        "nevel.imagenet",
+        "nevel.project",
+    ]
+)
