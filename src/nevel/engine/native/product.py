@@ -11,6 +11,7 @@ walked in several passes, between which the block's sums wait on the stack.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from nevel.engine.native.tiling import Tile, best_block
 
 if TYPE_CHECKING:
     from nevel.engine.native.builder import Builder, Index, Int, Pointer
+    from nevel.engine.native.vector import Vector
 
 LEFT, RIGHT, OUT = range(3)
 
@@ -29,6 +31,7 @@ _DEPTH_PER_PASS = 512
 _GATHERED_DEPTH = 256
 _UNPACKED_DEPTH = 128  # rows that lie far apart fall into few of the cache's sets
 _WIDEST_PANEL = 128
+_SHALLOW, _CHEAP_FINISH = 128, 12
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,15 @@ class Product(Finishing):
     def interleaved(self) -> bool:
         """Whether the matrices of the batch lie side by side in each row, as groups do."""
         return bool(self.batch) and self.batch[-1].strides[OUT] == self.columns and bool(self.rows)
+
+    @property
+    def shallow(self) -> bool:
+        """Whether tiles are made so quickly that they are best finished in their registers.
+
+        Other tiles wait for their strip, so that the code of the finish is there only once.
+        """
+        whole = self.even and self.columns % self.tile.columns == 0
+        return whole and count(self.depth) <= _SHALLOW and self.finish.formula.cost <= _CHEAP_FINISH
 
     def walk(self, wanted: int) -> tuple[Axes, Axes]:
         return ((), self.depth) if count(self.depth) < 2 * wanted else split(self.depth, wanted)
@@ -173,18 +185,26 @@ class _Task:
                 strip = sums + row * pitch if passes else sums
                 for panel in b.loop(self.own_panels):
                     column, shift = panel * tile.columns, panel * k.panel_stride
-                    self._fetch_output(offsets, self.first_panel * tile.columns + column)
-                    self._multiply(
+                    edge = self.first_panel * tile.columns + column
+                    self._fetch_output(offsets, edge)
+                    waiting = [strip + i * pitch + column for i in range(tile.rows)]
+                    made = self._multiply(
                         lefts,
                         right + shift,
                         self._rows_below(lefts[0], panel),
                         following and following + shift + row // tile.rows * self._share,
-                        [strip + i * pitch + column for i in range(tile.rows)],
+                        waiting,
                         walk,
                         resume=number > 0 if passes else None,
                     )
-                with b.when(number > count(passes) - 2):
-                    self._finish(self.first_row + row, top, strip, pitch)
+                    if k.shallow:
+                        self._finish_tile(self.first_row + row, top, edge, offsets, made)
+                    else:
+                        for place, vector in zip(self._vectors(waiting), made, strict=True):
+                            place.store(vector)
+                if not k.shallow:
+                    with b.when(number > count(passes) - 2):
+                        self._finish_strip(self.first_row + row, top, strip, pitch)
 
     def _strip(self, row: Int) -> tuple[Int, list[list[Index]]]:
         """The first row of a strip of tiles, and where each of its rows is in the operands."""
@@ -263,13 +283,13 @@ class _Task:
         sums: list[Pointer],
         depth: Axes,
         resume: object,
-    ) -> None:
+    ) -> list[Vector]:
         """One tile's sums over `depth`, added to those in `sums` where `resume` holds.
 
         Meanwhile it fetches the rows `below`, and its share of the panel `ahead`.
         """
         b, lanes, width = self.b, self.tile.lanes, self.tile.columns
-        places = [row + column for row in sums for column in range(0, width, lanes)]
+        places = self._vectors(sums)
         tile = [b.register(b.constant(0, lanes)) for _ in places]
         if resume is not None:
             with b.when(resume):
@@ -292,10 +312,24 @@ class _Task:
                 factor = number.load(lanes, stride=0)
                 for vector, register in zip(vectors, registers, strict=False):
                     register.value = vector.multiply_add(factor, register.value)
-        for register, place in zip(tile, places, strict=True):
-            place.store(register.value)
+        return [register.value for register in tile]
 
-    def _finish(self, first: Int, top: Int, strip: Pointer, pitch: int) -> None:
+    def _vectors(self, rows: list[Pointer]) -> list[Pointer]:
+        """The places of a tile's vectors, given those of its rows."""
+        return [row + at for row in rows for at in range(0, self.tile.columns, self.tile.lanes)]
+
+    def _finish_tile(
+        self, first: Int, top: Int, edge: Int, offsets: list[list[Index]], made: list[Vector]
+    ) -> None:
+        """Store a tile that starts at row `top` and column `edge`, from row `first` on."""
+        b, vectors, shared = self.b, iter(made), -self.rows % self.tile.rows
+        for i, row in enumerate(offsets):
+            with b.when(top + i + 1 > first) if i < shared else contextlib.nullcontext():
+                store = self.k.finish.at(b, self.out, self.others, row[OUT])
+                for column in range(0, self.tile.columns, self.tile.lanes):
+                    store(edge + column, next(vectors))
+
+    def _finish_strip(self, first: Int, top: Int, strip: Pointer, pitch: int) -> None:
         """Store a strip that starts at row `top`, from row `first` on."""
         k, b, left_edge = self.k, self.b, self.first_panel * self.tile.columns
         for row in b.loop((first + self.tile.rows).at_most(self.rows), first):
