@@ -31,6 +31,7 @@ from nevel.engine.rules.primitives import native, transposed
 # Where the polynomials are evaluated, besides at infinity. These round less than 0, ±1 and ±2.
 _POINTS = {4: (0, 1, -1), 6: (0, 0.625, -0.625, 1.5, -1.5)}
 _FEWEST_CHANNELS = 16
+_MOST_SPECTRA = MOST_PRIVATE * 7 // 8  # the rest is for their padding
 
 
 class Method(NamedTuple):
@@ -117,9 +118,10 @@ class _Problem:
         `pipelined` make a trip through memory.
         """
         per_number = 4 / lanes + (0.4 if pipelined else 1.8)
+        per_weight = 0.5 if cached else 1.2 if lanes > 8 else 2.2
 
         def cycles(rows: int, matrices: int, transformed: bool) -> float:
-            weights = self.channels * self.maps * (rows / (2 * lanes) + (0.5 if cached else 2.2))
+            weights = self.channels * self.maps * (rows / (2 * lanes) + per_weight)
             images = rows * (self.channels + self.maps) * per_number * transformed
             return matrices * (weights + images)
 
@@ -131,11 +133,13 @@ class _Problem:
     def group(self, m: Method, cache: int) -> int:
         """How many patches go through all three stages together, while they are in the cache."""
         total = self.output_patches(m.step).total
-        few_weights = m.frequencies * self.channels * self.maps * 4 <= 2 * cache
-        for patches in 48, 24, *[12] * few_weights:
+        weights, room = m.frequencies * self.channels * self.maps, cache // 4
+        limits = {48: room, 24: _MOST_SPECTRA, 12: _MOST_SPECTRA if weights <= 2 * room else 0}
+        if weights < room * 3 // 4:  # they stay in the cache too, if the patches leave them room
+            limits[48] = limits[24] = room * 7 // 8 - weights
+        for patches, limit in limits.items():
             floats = m.frequencies * patches * (self.channels + self.maps)
-            room = MOST_PRIVATE * 7 // 8 if patches <= 24 else cache // 4
-            if floats <= room and blocks(total, patches) >= ENOUGH_PARTS:
+            if floats <= limit and blocks(total, patches) >= ENOUGH_PARTS:
                 return patches
         return total
 
