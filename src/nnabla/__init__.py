@@ -1,5 +1,6 @@
 """nnabla's Python interface, provided by nevel."""
 
+import nevel.base.guard as _guard  # first, before any of Sony's files could be imported
 import nevel.transform as _  # gives Variable its `no_grad`
 from nevel.array import Context, NdArray
 from nevel.compat.allocators import (

@@ -15,6 +15,7 @@ from typing import NoReturn
 
 from nevel.base.errors import Interrupted, NevelError
 from nevel.base.logger import logger
+from nevel.base.overwriting import complaint
 
 COMMANDS = (
     "train",
@@ -44,6 +45,7 @@ COMMANDS = (
     "plot_timer",
     "draw_graph",
     "upload",
+    "doctor",
     "version",
 )
 """Each is a module here, with `add_arguments` and `run`. Only `run` imports what is heavy."""
@@ -60,6 +62,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if "quiet" in arguments:
         logger.setLevel(max(level, logging.WARNING))
     try:
+        if arguments.command != "doctor" and (message := complaint()):
+            logger.warning("%s", message)
         module_of(arguments.command).run(arguments)
         print(end="", flush=True)  # results that cannot be delivered are a failure too
     except (Exception, KeyboardInterrupt) as error:

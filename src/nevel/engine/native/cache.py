@@ -27,9 +27,18 @@ def read(key: str) -> bytes | None:
 
 
 def lacks(key: str) -> bool:
-    """Whether there is a cache, with no entry for `key`."""
+    """Whether there is a cache that has no entry for `key`, and could take one."""
     folder = _usable(settings.kernel_cache())
-    return folder is not None and not (folder / f"{key}.kernel").exists()
+    return folder is not None and not (folder / f"{key}.kernel").exists() and is_writable()
+
+
+def is_writable() -> bool:
+    folder = _usable(settings.kernel_cache())
+    return folder is not None and os.access(folder, os.W_OK)
+
+
+def entries(folder: Path) -> list[Path]:
+    return [path for path in folder.iterdir() if re.fullmatch(r"[0-9a-f]{40}\.kernel", path.name)]
 
 
 def write(key: str, code: bytes) -> None:
@@ -68,10 +77,7 @@ def _usable(folder: Path | None) -> Path | None:
 def _trim(folder: Path) -> None:
     """Once in a process's life, and only of files that are named like ours."""
     with contextlib.suppress(OSError):  # another process may be trimming too
-        ours = [
-            path for path in folder.iterdir() if re.fullmatch(r"[0-9a-f]{40}\.kernel", path.name)
-        ]
-        entries = sorted((path.stat().st_mtime, path.stat().st_size, path) for path in ours)
-        if sum(size for _, size, _ in entries) > LIMIT:
-            for *_, path in entries[: (len(entries) + 1) // 2]:
+        ours = sorted((path.stat().st_mtime, path.stat().st_size, path) for path in entries(folder))
+        if sum(size for _, size, _ in ours) > LIMIT:
+            for *_, path in ours[: (len(ours) + 1) // 2]:
                 path.unlink()

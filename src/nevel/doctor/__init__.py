@@ -1,0 +1,32 @@
+"""Examines an installation and its machine. It has to work where little else does."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from nevel.doctor import machine, packages, self_check
+from nevel.doctor.finding import Finding
+
+__all__ = ["Finding", "examine"]
+
+_SECTIONS: Mapping[str, Mapping[str, Callable[[], Iterable[Finding]]]] = {
+    "Versions": {"nevel": packages.nevel_and_python, "libraries": packages.libraries},
+    "Files": {"nevel's files": packages.own_files, "import nnabla": packages.nnabla_package},
+    "Extras": {"extras": packages.extras},
+    "Machine": {
+        "settings": machine.chosen_settings,
+        "CPU": machine.processor,
+        "threads": machine.threads,
+        "kernel cache": machine.kernel_cache,
+    },
+    "Self-check": {"self-check": self_check.findings},
+}
+
+
+def examine() -> Iterator[tuple[str, Finding]]:
+    """Each finding with its section. A check that fails is a finding too, and the rest go on."""
+    for section, checks in _SECTIONS.items():
+        for name, check in checks.items():
+            try:
+                for finding in check():
+                    yield section, finding
+            except Exception as error:
+                yield section, Finding(name, f"{type(error).__name__}: {error}", "problem")
