@@ -28,6 +28,9 @@ from nevel.data.threads import ReadingThread
 
 EpochCallback = Callable[[int], object]
 
+_STATE_VERSION = 1
+"""Of what `get_state` gives. A state that names none has the first."""
+
 
 class _Step(NamedTuple):
     batch: Batch
@@ -157,6 +160,7 @@ class DataIterator:
         """How far the caller has come, in a form that JSON can hold."""
         counts = {"size": self.size, "batch_size": self._batch_size, "batches": self._batches}
         state: dict[str, Any] = {name: int(count) for name, count in counts.items()}
+        state["version"] = _STATE_VERSION
         return state | {"resets": list(self._resets)} if self._resets else state
 
     def set_state(self, state: dict[str, Any]) -> None:
@@ -164,6 +168,10 @@ class DataIterator:
 
         The source draws the order of each epoch up to there, but loads only what a cache keeps.
         """
+        if (version := state.get("version", 1)) != _STATE_VERSION:
+            raise DataError(
+                f"The saved iterator has the format version {version!r}, which needs a newer nevel."
+            )
         for name in ("size", "batch_size"):
             if state[name] != getattr(self, name):
                 raise DataError(
