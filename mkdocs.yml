@@ -28,6 +28,7 @@ markdown_extensions:
 nav:
   - Start:
       - Overview: index.md
+      - Installing: installing.md
       - Tutorial: tutorial.md
       - Moving from nnabla: moving.md
   - Networks in Python:
