@@ -4,9 +4,9 @@ check_installs.py runs this in an empty folder. The last line says what it ran o
 """
 
 import csv
-import json
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -81,6 +81,13 @@ def train_in_python(x: nn.Variable, y: nn.Variable, loss: nn.Variable) -> None:
     assert not plan_of(loss).needs_torch, f"Some steps are not native:\n{plan_of(loss)}"
 
 
+def check_threads() -> None:
+    """The native kernels have found the very OpenMP runtime that PyTorch goes on to use."""
+    assert F.sum(nn.NdArray.from_numpy_array(np.ones(3))).data == 3 and "torch" in sys.modules
+    loaded = set(re.findall(r"\S+/lib[gi]?omp\S+", Path("/proc/self/maps").read_text()))
+    assert len(loaded) == 1, loaded
+
+
 def command(line: str) -> str:
     return subprocess.check_output(line.split(), text=True)
 
@@ -90,7 +97,6 @@ def train_by_commands() -> None:
     command("nevel convert out/results.nnp model.onnx")
     command("nevel convert model.onnx back.nnp")
     for model in "out/results.nnp", "back.nnp":
-        Path("runs").mkdir(exist_ok=True)
         command(f"nnabla_cli forward -c {model} -d bars.csv -o runs")
         with open("runs/output_result.csv", newline="") as file:
             _, *rows = csv.reader(file)
@@ -106,11 +112,9 @@ def main() -> None:
     loss = F.mean(F.softmax_cross_entropy(classify(x), y))
     write_project(x, y, loss)
     train_in_python(x, y, loss)
+    check_threads()
     train_by_commands()
-    done = subprocess.run(["nevel", "doctor", "--json"], stdout=subprocess.PIPE, text=True)
-    assert done.returncode == 0, done.stdout
-    found = {each["name"]: each["text"] for each in json.loads(done.stdout)}
-    assert "libgomp" in found["OpenMP"], found["OpenMP"]
+    subprocess.run(["nevel", "doctor"], check=True)
     versions = [f"{name} {metadata.version(name)}" for name in ("numpy", "torch")]
     print(f"Python {platform.python_version()}", *versions, sep=", ")
 

@@ -61,7 +61,7 @@ def _requirements(extra: str) -> list[Requirement]:
     def holds(needed: Requirement, extra: str) -> bool:
         return needed.marker is None or needed.marker.evaluate({"extra": extra})
 
-    found = []
+    found: list[Requirement] = []
     for needed in map(Requirement, metadata.requires("nevel") or ()):
         if holds(needed, extra) and not (extra and holds(needed, "")):
             if needed.name == "nevel":
