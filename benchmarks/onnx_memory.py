@@ -14,20 +14,24 @@ import nnabla.parametric_functions as PF
 from nnabla.utils.save import save
 
 STEPS = {
-    ".nnp to .onnx": "export_onnx(read_model('m.nnp'), 'm.onnx', dynamic_batch=True)",
-    ".onnx to memory": "import_onnx('m.onnx')",
-    ".onnx to .nnp": "write_model('back.nnp', import_onnx('m.onnx'))",
+    ".nnp (HDF5) to .onnx": "--dynamic-batch m.nnp m.onnx",
+    ".onnx to .nnp (HDF5)": "--nnp-parameter-h5 m.onnx back.nnp",
+    ".onnx to .nnp (protobuf)": "m.onnx back.nnp",
+    ".nnp (protobuf) to .onnx": "back.nnp again.onnx",
 }
+"""The arguments of `nevel convert`, by the form that the parameters have in the .nnp file."""
+
 PROGRAM = """
+import sys
 import h5py
-from nevel.convert.onnx import export_onnx, import_onnx
-from nevel.formats.model import read_model, write_model
+import nevel.convert.job, nevel.convert.onnx
+from nevel.cli import main
 
 def held(key):
     return next(1024 * int(line.split()[1]) for line in open("/proc/self/status") if key in line)
 
 before = held("VmRSS")
-{step}
+assert main(["convert", *sys.argv[1:]]) == 0
 print(held("VmHWM") - before)
 """
 
@@ -58,7 +62,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         save(Path(folder) / "m.nnp", {"networks": [network]})
         for name, step in STEPS.items():
-            command = [sys.executable, "-c", PROGRAM.format(step=step)]
+            command = [sys.executable, "-c", PROGRAM, *step.split()]
             print(f"{name}: {int(subprocess.check_output(command, cwd=folder)) / weights:.2f}x")
 
 

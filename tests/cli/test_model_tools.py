@@ -102,7 +102,7 @@ def test_dump_keeps_nnablas_lines(run, shared, oracle):
     ("line", "message"),
     [
         ("dump m.nnp -n q", "m.nnp: it has no variable 'q'"),
-        ("dump m.nnp -E 1", "m.nnp: it has 1 executor(s)"),
+        ("dump m.nnp -E 1", "m.nnp: The model has 1 executor(s)"),
         ("draw_graph m.nnp -n q", "m.nnp has no network 'q', only 'net'"),
         ("diff m.nnp m.nnp -t nan", "--tolerance"),
         ("encode_param -i . -p p.h5", "holds no .txt files"),

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from onnx.helper import make_node
 
 import nnabla as nn
 from nevel.convert.onnx import EXPORT_RULES
@@ -17,6 +18,7 @@ from nnabla.utils.cli.convert import add_convert_command
 from nnabla.utils.cli.optimize_model import add_optimize_command
 from tests.convert import operators_table
 from tests.convert.models import kinds, nevel, noise, run, saved
+from tests.convert.onnx.running import write_onnx
 
 X = {"x0": noise(4, 2, 6, 6)}
 LOOP = """
@@ -135,6 +137,7 @@ def test_no_piece_is_left_if_one_fails():
         ("convert --api 3 m.nnp o.nnp", "--api has no meaning for converting NNP to NNP"),
         ("convert -d opset_13 m.nnp o.nnb", "must be like nnb_2"),
         ("convert -d nnb_4 m.nnp o.nnb", "must be 2 or 3"),
+        ("dump --size n=2 m.nnp", "--size has no meaning for m.nnp"),
         ("nnb_template m.nnp m.nnp", "that names a model"),
         ("function_info -x Relu", "no function 'Relu'"),
     ],
@@ -151,6 +154,30 @@ def test_a_missing_parameter_is_not_made_up(capsys):
     write_model("m.nnp", model)
     assert nevel("convert", "m.nnp", "o.nnb") == 255
     assert "no values for 'affine/b'" in capsys.readouterr().err
+
+
+def test_an_undeclared_variable_can_be_copied_out_to_be_mended(capsys, caplog):
+    model = read_model("m.nnp")
+    model.proto.network[0].function[-1].output[0] = "typo"
+    write_model("m.nnp", model)
+    assert nevel("convert", "--nnp-version", "1.12.0", "m.nnp", "m.nntxt") == 0
+    assert "'typo', which is not declared. It will not load" in caplog.text
+    for command in "convert m.nnp o.nnb", "convert -S 0-1 m.nnp o.nnp", "optimize m.nnp o.nnp":
+        assert nevel(*command.split()) == 255
+        assert "'typo', which is not declared" in capsys.readouterr().err
+    Path("m.nntxt").write_text(Path("m.nntxt").read_text().replace("typo", "y0"))
+    assert run("m.nntxt", X)["y0"].shape == (4, 5)
+
+
+@pytest.mark.parametrize(
+    ("command", "shown"), [("dump", "Shape:[-1, 7]"), ("function_info", "ReLU")]
+)
+def test_an_onnx_file_can_be_looked_at(command, shown, capsys):
+    write_onnx(Path("m.onnx"), [make_node("Relu", ["x"], ["y"])], {"x": ("batch", "length")})
+    assert nevel(command, "m.onnx") == 255
+    assert "--size length=N" in capsys.readouterr().err
+    assert nevel(command, "m.onnx", "--size", "length=7") == 0
+    assert shown in capsys.readouterr().out
 
 
 def test_a_lone_network_needs_no_executor():

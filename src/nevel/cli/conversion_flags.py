@@ -1,4 +1,4 @@
-"""The flags that `convert` and `nnb_template` share."""
+"""The flags that `convert` and `nnb_template` share. `dump` has those for reading too."""
 
 import argparse
 from pathlib import Path
@@ -8,15 +8,38 @@ from nevel.base.errors import NevelError
 from nevel.base.logger import logger
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_reading_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("files", type=Path, nargs="+", metavar="FILE", help="inputs to merge, and then the output")
     add("-I", "--import-format", metavar="NAME", help="NNP or ONNX, if the extension does not say")
     add("-E", "--nnp-import-executor-index", type=int, metavar="N", help="only this executor")
     add(
         "--nnp-no-expand-network", action="store_true", help="leave loops rolled up, where possible"
     )
     add("--nnp-exclude-preprocess", action="store_true", help="has no effect, as in nnabla")
+    add_size_flag(parser)
+
+
+def add_size_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--size",
+        type=_named_size,
+        action="append",
+        metavar="NAME=N",
+        help="a size that an ONNX input leaves open",
+    )
+
+
+def _named_size(text: str) -> tuple[str, int]:
+    name, _, size = text.rpartition("=")
+    if not name or not size.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not like sequence_length=128")
+    return name, int(size)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", type=Path, nargs="+", metavar="FILE", help="inputs to merge, and then the output")
+    add_reading_flags(parser)
     add("-b", "--batch-size", type=int, metavar="N", help="the batch size; -1 keeps the model's")
     add("--api", type=int, default=-1, metavar="LEVEL", help="NNB: the API level (the highest)")
     add(
@@ -36,14 +59,24 @@ def inputs_and_output(arguments: argparse.Namespace) -> tuple[list[Path], Path]:
     return inputs, output
 
 
-def options_in(arguments: argparse.Namespace) -> dict[str, Any]:
+def sizes_in(arguments: argparse.Namespace) -> dict[str, int] | None:
+    return dict(arguments.size) if arguments.size else None
+
+
+def reading_options_in(arguments: argparse.Namespace) -> dict[str, Any]:
     if arguments.nnp_exclude_preprocess:
         logger.warning("--nnp-exclude-preprocess has no effect.")
-    (default_type,) = arguments.default_variable_type
     return {
         "import_format": arguments.import_format,
         "executor": arguments.nnp_import_executor_index,
         "expand": not arguments.nnp_no_expand_network,
+        "sizes": sizes_in(arguments),
+    }
+
+
+def options_in(arguments: argparse.Namespace) -> dict[str, Any]:
+    (default_type,) = arguments.default_variable_type
+    return reading_options_in(arguments) | {
         "batch_size": arguments.batch_size,
         "api": None if arguments.api == -1 else arguments.api,
         "default_type": None if default_type == "FLOAT32" else default_type,

@@ -32,24 +32,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--nnp-exclude-parameter", action="store_true", help="NNP: leave them out")
     add("--ir_version", type=int, default=-1, metavar="N", help="ONNX: the file format's version")
     add("--dynamic-batch", action="store_true", help="ONNX: leave the batch size open")
-    add(
-        "--size",
-        type=_named_size,
-        action="append",
-        metavar="NAME=N",
-        help="a size that an ONNX input leaves open",
-    )
     for flag in _TENSORFLOW_VALUES:
         add(flag, help=argparse.SUPPRESS)
     for flag in _TENSORFLOW_SWITCHES:
         add(flag, action="store_true", help=argparse.SUPPRESS)
-
-
-def _named_size(text: str) -> tuple[str, int]:
-    name, _, size = text.rpartition("=")
-    if not name or not size.isdecimal():
-        raise argparse.ArgumentTypeError(f"{text!r} is not like sequence_length=128")
-    return name, int(size)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -67,7 +53,6 @@ def run(arguments: argparse.Namespace) -> None:
         export_format=arguments.export_format,
         split=arguments.split,
         config=arguments.config and Path(arguments.config),
-        sizes=arguments.size and dict(arguments.size),
         parameters=forms[0] if forms else None,
         release=arguments.nnp_version,
         version=arguments.define_version,

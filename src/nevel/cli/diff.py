@@ -9,7 +9,7 @@ from nevel.base.errors import NevelError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("first", type=Path, help="a model or parameter file, of any format")
+    add("first", type=Path, help="a model or parameter file, in any of nnabla's formats")
     add("second", type=Path, help="another")
     add("-t", "--tolerance", type=float, default=0, help="how far apart equal values may be")
     add("--check", action="store_true", help="fail if there is a difference")

@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from nevel.base.logger import logger
+from nevel.cli import conversion_flags
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,27 +16,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-v", "--dump-verbose", action="store_true", help="print every message, without arrays")
     add("--dump-limit", type=int, default=-1, metavar="N", help="list only the first N of each")
     add("--json", action="store_true", help="print everything as JSON, for a program to read")
-    add("-I", "--import-format", type=str.upper, choices=["NNP"], help="the files' format")
-    add("-E", "--nnp-import-executor-index", type=int, metavar="N", help="only this executor")
-    add("--nnp-no-expand-network", action="store_true", help="leave loops rolled up")
-    add("--nnp-exclude-preprocess", action="store_true", help="has no effect, as in nnabla")
+    conversion_flags.add_reading_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from nevel.console import read_project
-    from nevel.convert.expanding import expanded
+    from nevel.convert import job
+    from nevel.convert.options import Options
     from nevel.formats import messages
     from nevel.measure import outline
     from nevel.project.errors import within
 
-    if arguments.nnp_exclude_preprocess:
-        logger.warning("--nnp-exclude-preprocess has no effect.")
-    model = read_project(arguments.files)
+    model = job.load(arguments.files, Options(**conversion_flags.reading_options_in(arguments)))
     with within(", ".join(map(str, arguments.files))):
-        if arguments.nnp_import_executor_index is not None:
-            outline.keep_executor(model.proto, arguments.nnp_import_executor_index)
-        if not arguments.nnp_no_expand_network:
-            model.proto = expanded(model.proto)
         facts = outline.facts_of(model)
         if arguments.json:
             print(json.dumps(facts, indent=2))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from nevel.base.errors import NevelError
 from nevel.base.logger import logger
+from nevel.cli.conversion_flags import add_size_flag, sizes_in
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("-o", "--output", type=Path, help="write to this file; to a .yaml with details")
     add("--nnp-no-expand-network", action="store_true", help="leave loops rolled up")
+    add_size_flag(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -63,7 +65,7 @@ def _chosen(arguments: argparse.Namespace) -> dict[str, list[str]]:
     allowed = function_sets.allowed_by(Path(config)) if config else {k: ["ALL"] for k in kinds}
     kinds &= allowed.keys()
     if arguments.files:
-        options = Options(expand=not arguments.nnp_no_expand_network)
+        options = Options(expand=not arguments.nnp_no_expand_network, sizes=sizes_in(arguments))
         models = (job.load([path], options) for path in arguments.files)
         used = set().union(*map(function_sets.used_by, models))
         if lacking := (used & known).difference(kinds, arguments.exclude):

@@ -28,6 +28,7 @@ def read_project(
     extension: str | None = None,
     datasets: Datasets | None = None,
     count_rows: bool = False,
+    strict: bool = True,
 ) -> Model:
     """`read_model`, for console projects too.
 
@@ -35,7 +36,7 @@ def read_project(
     None is opened unless `count_rows` asks that an epoch follow the rows that are really there.
     """
     decode = functools.partial(_decode, datasets=datasets, count_rows=count_rows)
-    return read_model(files, extension, {SUFFIX: Importer(decode, FILE_BYTES)})
+    return read_model(files, extension, {SUFFIX: Importer(decode, FILE_BYTES)}, strict)
 
 
 def _decode(data: bytes, name: str, datasets: Datasets | None, count_rows: bool) -> Message:

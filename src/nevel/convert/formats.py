@@ -19,7 +19,6 @@ from nevel.formats.model import FORMATS, Model, write_model
 class Reader(NamedTuple):
     name: str
     read: Callable[[Sequence[Path], Options], Model]
-    options: tuple[str, ...] = ()
 
 
 class Writer(NamedTuple):
@@ -31,7 +30,7 @@ class Writer(NamedTuple):
 
 
 def _read_nnp(paths: Sequence[Path], options: Options) -> Model:
-    return console.read_project(paths)
+    return console.read_project(paths, strict=not options.only_copies)
 
 
 def _read_onnx(paths: Sequence[Path], options: Options) -> Model:
@@ -80,7 +79,7 @@ def _write_onnx(model: Model, path: Path, options: Options) -> None:
 
 READERS: dict[str, Reader] = {
     **dict.fromkeys((*FORMATS, console.SUFFIX), Reader("NNP", _read_nnp)),
-    ".onnx": Reader("ONNX", _read_onnx, ("sizes",)),
+    ".onnx": Reader("ONNX", _read_onnx),
 }
 WRITERS: dict[str, Writer] = {
     ".nnp": Writer("NNP", _write_nnp, ("parameters", "release")),

@@ -1,5 +1,6 @@
 """A whole conversion: read and merge, choose and reshape, perhaps split, and write."""
 
+import dataclasses
 import itertools
 import tempfile
 from collections.abc import Sequence
@@ -16,9 +17,11 @@ from nevel.formats import wiring
 from nevel.formats.model import Model
 
 
-def load(paths: Sequence[Path], options: Options) -> Model:
+def read(paths: Sequence[Path], options: Options) -> Model:
     """The files merged in order, without what a training run stored beside the model."""
     readers = [format_for(path, READERS, options.import_format) for path in paths]
+    if options.sizes and READERS[".onnx"] not in readers:
+        raise ConversionError(f"--size has no meaning for {paths[0]}, which is no ONNX file.")
     model = Model()
     for reader, run in itertools.groupby(zip(readers, paths, strict=True), lambda pair: pair[0]):
         part = reader.read([path for _, path in run], options)
@@ -27,8 +30,17 @@ def load(paths: Sequence[Path], options: Options) -> Model:
     if len(set(readers)) > 1:  # no one reader has seen both the networks and their values
         for network in model.proto.network:
             wiring.check_network(network, model.parameters, f"The network {network.name!r}")
+    return model
+
+
+def load(paths: Sequence[Path], options: Options) -> Model:
+    """The same, with the executor that `options` choose, and with loops as they ask."""
+    model = read(paths, options)
     if options.executor is not None:
-        model = inference.alone(model, options.executor)
+        try:
+            model = inference.alone(model, options.executor)
+        except ConversionError as error:
+            raise ConversionError(f"{', '.join(map(str, paths))}: {error}") from None
     if options.expand:
         model.proto = expanded(model.proto)
     return model
@@ -37,9 +49,11 @@ def load(paths: Sequence[Path], options: Options) -> Model:
 def convert(paths: Sequence[Path], output: Path, options: Options) -> dict[Path, Model]:
     """Write `output`. If the network is split, write its pieces instead, and return them."""
     writer = format_for(output, WRITERS, options.export_format)
+    is_split = options.split is not None or options.config is not None
+    options = dataclasses.replace(options, only_copies=not (writer.deploys or is_split))
     model = _ready(paths, options, writer)
     output.parent.mkdir(parents=True, exist_ok=True)
-    if options.split is not None or options.config is not None:
+    if is_split:
         whole = inference.runnable(model)
         if spans := _spans(whole, options):
             stem, suffix = (
@@ -73,9 +87,8 @@ def optimize(path: Path, output: Path) -> None:
 
 
 def _ready(paths: Sequence[Path], options: Options, writer: Writer) -> Model:
-    readers = [format_for(path, READERS, options.import_format) for path in paths]
-    used = [*writer.options, *(name for each in readers for name in each.options)]
-    options.check_use(used, f"converting {readers[0].name} to {writer.name}")
+    source = format_for(paths[0], READERS, options.import_format)
+    options.check_use(writer.options, f"converting {source.name} to {writer.name}")
     size = options.batch_size
     if options.dynamic_batch and size not in (None, -1):
         raise ConversionError("Give either --batch-size or --dynamic-batch.")

@@ -7,7 +7,6 @@ from pathlib import Path
 from nevel.convert.errors import ConversionError
 
 _FLAGS = {
-    "sizes": "--size",
     "parameters": "A flag for the parameters",
     "release": "--nnp-version",
     "version": "--define_version",
@@ -17,7 +16,7 @@ _FLAGS = {
     "ir_version": "--ir_version",
     "dynamic_batch": "--dynamic-batch",
 }
-"""The options that suit some formats only."""
+"""The options that suit some targets only."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +40,8 @@ class Options:
     settings: Path | None = None
     ir_version: int | None = None
     dynamic_batch: bool | None = None
+    only_copies: bool = False
+    """If so, nothing needs the networks to run, and an undeclared variable is only a warning."""
 
     def check_use(self, used: Collection[str], job: str) -> None:
         for name, flag in _FLAGS.items():

@@ -38,6 +38,10 @@ class ModelError(FileError, ValueError):
     """Readable contents that make no sense, or are beyond a limit."""
 
 
+class UndeclaredError(ModelError):
+    """A function that names a variable which its network lacks."""
+
+
 @contextlib.contextmanager
 def naming_file(
     path: str | os.PathLike[str], instead_of: os.PathLike[str] | None = None

@@ -6,9 +6,10 @@ import urllib.parse
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
+from nevel.base.logger import logger
 from nevel.formats import archive, limits, loops, messages, schema, solver_state, streams, wiring
 from nevel.formats.atomic import atomic_write
-from nevel.formats.errors import ModelError, TextError, UnknownFormatError
+from nevel.formats.errors import ModelError, TextError, UndeclaredError, UnknownFormatError
 from nevel.formats.messages import Message
 from nevel.formats.parameters import (
     SavedParameter,
@@ -55,10 +56,12 @@ def read_model(
     files: streams.File | Iterable[streams.File],
     extension: str | None = None,
     importers: Mapping[str, Importer] | None = None,
+    strict: bool = True,
 ) -> Model:
     """Read one file, or a list of them merged in order, and check each network.
 
     A named file is in the format of its suffix, and a file object in that of `extension`.
+    Unless it is `strict`, an undeclared variable gives a warning, so that the file can be mended.
     """
     model, origins, importers = Model(), [], importers or {}
     size_limits = _SIZE_LIMITS | {kind: each.size_limit for kind, each in importers.items()}
@@ -80,7 +83,12 @@ def read_model(
         loops.check_size(model.proto.network, name)
         origins += [name] * (len(model.proto.network) - known)
     for name, network in zip(origins, model.proto.network, strict=True):
-        wiring.check_network(network, model.parameters, f"{name}: the network {network.name!r}")
+        try:
+            wiring.check_network(network, model.parameters, f"{name}: the network {network.name!r}")
+        except UndeclaredError as error:
+            if strict:
+                raise
+            logger.warning("%s It will not load until that is mended.", error)
     return model
 
 

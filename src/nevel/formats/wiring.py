@@ -6,7 +6,7 @@ Repeated fields are sliced into lists, which is several times as fast as iterati
 from collections.abc import Mapping
 
 from nevel.formats import limits, loops
-from nevel.formats.errors import ModelError, listing
+from nevel.formats.errors import ModelError, UndeclaredError, listing
 from nevel.formats.messages import Message
 from nevel.formats.parameters import SavedParameter
 
@@ -78,7 +78,7 @@ def _sources(network: Message, place: str) -> list[list[int]]:
         read.append(inputs)
         for name in inputs + outputs:
             if name not in declared:
-                raise ModelError(
+                raise UndeclaredError(
                     f"{place}: the function {function.name!r} uses the variable {name!r}, "
                     "which is not declared."
                 )

@@ -21,15 +21,6 @@ _ROLES = {
 }
 
 
-def keep_executor(proto: Message, index: int) -> None:
-    """Cut an `NNablaProtoBuf` message down to one executor and its network."""
-    if not 0 <= index < len(proto.executor):
-        raise ModelError(f"it has {len(proto.executor)} executor(s), so none is number {index}.")
-    kept = type(proto)(executor=[proto.executor[index]])
-    kept.network.extend(n for n in proto.network if n.name == kept.executor[0].network_name)
-    proto.CopyFrom(kept)
-
-
 def facts_of(model: Model) -> Facts:
     """Networks, their users and the stored parameters, in lists and dictionaries alone."""
     networks = {network.name: _network(network) for network in model.proto.network}

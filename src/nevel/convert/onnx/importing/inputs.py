@@ -37,7 +37,10 @@ class Inputs:
         self.batch = _batch_names([name for name in names if name not in sizes], shapes)
         """The names of the batch axis. There are none if the file fixes its size."""
         if unset := [name for name in names if name not in sizes and name not in self.batch]:
-            raise ConversionError(f"{self._file}: give the open sizes {listing(unset)} a value.")
+            raise ConversionError(
+                f"{self._file}: give the open sizes {listing(unset)} a value, "
+                f"as with --size {unset[0]}=N, or `sizes` in Python."
+            )
         fixed = next((self._size(shape[0], 1) for shape in shapes if shape), 1)
         self.batch_size = fixed if batch_size is None else batch_size
         if min([*sizes.values(), 1 if batch_size is None else batch_size]) < 1:
