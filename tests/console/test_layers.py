@@ -6,6 +6,7 @@ import pytest
 import nnabla as nn
 from nevel.console.catalog import FUNCTIONS, KINDS
 from nevel.console.composites import COMPOSITES
+from nevel.formats.errors import ModelError
 from nevel.graph import Function
 from nevel.ops import REGISTRY
 from tests.console.drawing import read
@@ -187,6 +188,23 @@ def test_clipping_layers(compute):
     got = compute(proto, {"x": [[-3, 0, 4], [1, 0.5, 0]]})
     np.testing.assert_allclose(got["value/Lowered"], [[-1, 0, 2], [1, 0.5, 0]])
     np.testing.assert_allclose(got["norm/Scaled"], [[-1.5, 0, 2], [1, 0.5, 0]])
+
+
+def test_a_constant_takes_the_shape_that_each_reader_needs(compute):
+    proto = read("""
+        x Input Size=2,3
+        half Constant Value=1/2
+        two Constant Value=2.7 ValueType=Int
+        scaled Mul2 < half x
+        less Sub2 < scaled two:1
+        sum Affine OutShape=4 W.Initializer=Constant < less two:2
+        loss SquaredError < sum half:1
+    """)
+    x = np.arange(12).reshape(2, 2, 3)
+    expected = ((x / 2 - 2).sum((1, 2)) + 2 - 0.5) ** 2
+    np.testing.assert_allclose(compute(proto, {"x": x})["loss"], np.tile(expected[:, None], 4))
+    with pytest.raises(ModelError, match=r"layer 'c': in Value=yes, 'yes' is neither"):
+        read("x Input Size=1; c Constant Value=yes; sum Add2 < x c")
 
 
 def test_an_lstm_is_the_textbook_one(compute):

@@ -69,8 +69,6 @@ class _Assembly:
         if layer.type == "Unit" or layer.type in COMPOSITES:
             return self.unit(layer, inputs, properties)
         _check_pins(layer, len(KINDS[layer.type].sides))
-        if layer.type in ("Input", "Parameter") and inputs:
-            raise ModelError("a link leads to it, but it takes no input.")
         if layer.type in control.BOUNDS:
             return control.BOUNDS[layer.type](self.graph, name, _only(inputs), properties)
         match layer.type:
@@ -87,7 +85,17 @@ class _Assembly:
     def main_inputs(self, layer: Layer) -> list[Value]:
         """All are built by now, except at times that of a `Delay`."""
         sources = sorted((link.source for link in layer.links if not link.pin), key=self.rank)
-        return [self.built[source] for source in sources if source in self.built]
+        shape = next((self.built[each].shape for each in sources if each in self.built), (BATCH, 1))
+        return [
+            self.built.get(source) or self.constant(source, layer, shape)
+            for source in sources
+            if source in self.built or source.type == "Constant"
+        ]
+
+    def constant(self, source: Layer, reader: Layer, shape: Shape) -> Value:
+        name = f"{self.placement.prefix}{reader.name}_{source.name}"
+        with self.diagram.blaming(source):
+            return leaves.constant(self.graph, name, shape, self.properties_of(source))
 
     def rank(self, source: Layer) -> tuple[int, int]:
         """The console orders a layer's inputs by its links, and makes some anew as it inlines.
@@ -104,11 +112,16 @@ class _Assembly:
         """Let an `Input` stand for what is linked to the unit."""
         self.built[layer], self.bound[layer] = value, pin
 
-    def linked(self, layer: Layer, pin: int, shape: Shape, loops: Loops) -> Value | None:
-        """What is linked to a side input, if anything is."""
+    def linked(self, layer: Layer, pin: int, wanted: Value, filled: Shape) -> Value | None:
+        """What is linked to a side input, if anything is.
+
+        A parameter there gets the `wanted` shape, and a constant the `filled` one.
+        """
         for source in (link.source for link in layer.links if link.pin == pin):
+            if source.type == "Constant":
+                return self.constant(source, layer, filled)
             for each in self.order.behind(source, self.built):
-                self.build(each, Value("", shape, loops))
+                self.build(each, wanted)
             return self.built[source]
         return None
 
@@ -120,8 +133,9 @@ class _Assembly:
             if side.switch and not properties.flag(side.switch):
                 continue
             shape, keys = side.shape(properties), f"{side.name}."
-            lead = () if side.is_weight else (1,) * len(batch)
-            if value := self.linked(layer, pin, lead + shape, loops):
+            lead = () if side.is_weight else batch
+            wanted, shape = Value("", (1,) * len(lead) + shape, loops), lead + shape
+            if value := self.linked(layer, pin, wanted, shape):
                 values.append(value)
             elif side.is_weight:
                 own = f"{kind.scope}/{side.name}".lstrip("/")
@@ -129,7 +143,7 @@ class _Assembly:
                 values.append(leaves.parameter(self.graph, name, shape, loops, properties, keys))
             else:
                 name = f"{self.placement.prefix}{layer.name}_{side.name}"
-                values.append(leaves.fed(self.graph, name, batch + shape, properties, keys))
+                values.append(leaves.fed(self.graph, name, shape, properties, keys))
         return values
 
     def function(
@@ -194,7 +208,7 @@ class _Assembly:
             raise ModelError(f"the network {diagram.name!r} has no Input for its link.")
         for pin in sorted(link.pin for link in layer.links if link.pin):
             shape = inner.properties_of(pins[pin]).sizes("Size")
-            if value := self.linked(layer, pin, shape, loops):
+            if value := self.linked(layer, pin, Value("", shape, loops), (BATCH, *shape)):
                 inner.bind(pins[pin], pin, value)
         inner.run()
         return inner.result()

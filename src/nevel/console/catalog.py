@@ -273,6 +273,7 @@ FUNCTIONS = _WEIGHTED | _NORMALIZATION | _QUANTIZATION | _ELEMENTWISE | _ARRAYS 
 
 STRUCTURE = {
     "Input": _kind("Size=1,28,28 Dataset=x Generator=None GeneratorMultiplier=1 Order=-1"),
+    "Constant": _kind("Value= ValueType=Text"),
     "Parameter": _kind(
         "Size=*GraphOutput Initializer=Normal InitializerMultiplier=0.01 LRateMultiplier=1"
     ),

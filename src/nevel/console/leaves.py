@@ -1,4 +1,4 @@
-"""The values that no function computes: data, generated noise and weights."""
+"""The values that no function computes: data, constants, generated noise and weights."""
 
 from nevel.array import Shape
 from nevel.console.graph import Draw, Graph, Loops, Value
@@ -14,6 +14,12 @@ def fed(graph: Graph, name: str, shape: Shape, properties: Properties, side: str
     if not feed:
         raise ModelError(f"{name!r} needs a link, a {side}Dataset or a {side}Generator.")
     return graph.declare(Value(name, shape, feed=feed))
+
+
+def constant(graph: Graph, name: str, shape: Shape, properties: Properties) -> Value:
+    is_whole = properties.text("ValueType") == "Int"
+    number = properties.integer("Value") if is_whole else properties.number("Value")
+    return graph.declare(Value(name, shape, feed=Draw("Constant", number)))
 
 
 def initialized(

@@ -5,16 +5,17 @@ import graphlib
 from collections.abc import Container, Mapping
 
 from nevel.console.catalog import KINDS, REMARKS
-from nevel.console.diagram import Diagram, Layer
+from nevel.console.diagram import Diagram, Layer, Link
 from nevel.formats.errors import ModelError, listing
 
 
 class Order:
-    """Shapes flow along the links, with two exceptions.
+    """Shapes flow along the links, with three exceptions.
 
     A `Delay` comes before its input, and after the start of its loop. A `Parameter`, and whatever
     is computed from parameters alone, takes its shape and its loops from the side input that it
-    leads to. That layer pulls them in as it is built.
+    leads to. That layer pulls them in as it is built. A `Constant` has no place in the order: each
+    layer that reads it makes one of the shape that it needs.
     """
 
     def __init__(self, diagram: Diagram) -> None:
@@ -22,13 +23,14 @@ class Order:
         for layer in layers:
             with diagram.blaming(layer):
                 _check(layer)
+        layers = [layer for layer in layers if layer.type != "Constant"]
         self.loop_starts = {layer: _loop_start(layer) for layer in diagram.of_type("Delay")}
         self._after = {layer: self._sources(layer) for layer in layers}
         self._place = {layer: i for i, layer in enumerate(_sorted(diagram, self._after))}
 
         weights: set[Layer] = set()
         for layer in self._place:
-            sources = {link.source for link in layer.links}
+            sources = {link.source for link in _computed(layer)}
             if layer.type == "Parameter" or (sources and sources <= weights):
                 weights.add(layer)
         after, pulled = dict(self._after), set[Layer]()
@@ -55,13 +57,21 @@ class Order:
 
     def _sources(self, layer: Layer) -> list[Layer]:
         if layer.type != "Delay":
-            return [link.source for link in layer.links]
+            return [link.source for link in _computed(layer)]
         is_sized = "Input" not in layer.properties.get("Size", "*Input")
-        sources = [link.source for link in layer.links if link.pin or not is_sized]
+        sources = [link.source for link in _computed(layer) if link.pin or not is_sized]
         return [*filter(None, [self.loop_starts[layer]]), *sources]
 
 
+def _computed(layer: Layer) -> list[Link]:
+    return [link for link in layer.links if link.source.type != "Constant"]
+
+
 def _check(layer: Layer) -> None:
+    if layer.type in ("Input", "Parameter", "Constant") and layer.links:
+        raise ModelError("a link leads to it, but it takes no input.")
+    if layer.type == "Unsupported":
+        raise ModelError("it stands for a function that the console could not import. Replace it.")
     if layer.type not in KINDS:
         raise ModelError(f"nevel knows no layer of the type {layer.type!r}.")
     if remarks := [link.source for link in layer.links if link.source.type in REMARKS]:

@@ -1,13 +1,12 @@
 """Writing a converted model as an .nnp archive, or as the members of one."""
 
-import io
 from collections.abc import Iterable
 from pathlib import Path
 
 from nevel.convert.errors import ConversionError
 from nevel.formats import archive, limits
 from nevel.formats.atomic import atomic_write, write_together
-from nevel.formats.model import Model, write_model
+from nevel.formats.model import Model, encode_model
 
 PARAMETER_FORMS = ("protobuf", "h5", "included", "none")
 
@@ -30,20 +29,15 @@ def _members(model: Model, place: str, form: str) -> dict[str, bytes | Iterable[
     if form not in PARAMETER_FORMS:
         raise ConversionError(f"The parameter type is {form!r}, but must be in {PARAMETER_FORMS}.")
     text = Model(model.proto, model.parameters if form == "included" else {})
-    members: dict[str, bytes | Iterable[bytes]] = {"network.nntxt": _encoded(text, ".nntxt", place)}
+    members: dict[str, bytes | Iterable[bytes]] = {
+        "network.nntxt": encode_model(text, ".nntxt", place)
+    }
     if form == "h5":
-        members["parameter.h5"] = _encoded(Model(parameters=model.parameters), ".h5", place)
+        members["parameter.h5"] = encode_model(Model(parameters=model.parameters), ".h5", place)
     elif form == "protobuf":
         size = sum(4 * each.array.size for each in model.parameters.values())
         limits.check_size(f"{place} (without --nnp-parameter-h5)", size, limits.PROTOBUF_BYTES)
         # Messages in a row read as one, so only one parameter at a time is held twice.
         singles = (Model(parameters={name: each}) for name, each in model.parameters.items())
-        members["parameter.protobuf"] = (_encoded(each, ".protobuf", place) for each in singles)
+        members["parameter.protobuf"] = (encode_model(each, ".protobuf", place) for each in singles)
     return members
-
-
-def _encoded(model: Model, extension: str, place: str) -> bytes:
-    buffer = io.BytesIO()
-    buffer.name = place
-    write_model(buffer, model, extension)
-    return buffer.getvalue()

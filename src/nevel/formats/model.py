@@ -102,7 +102,7 @@ def write_model(
     """Write `model` to one file, atomically. The last two arguments choose an archive's members."""
     kind, name = streams.format_of(file, extension, FORMATS), streams.name_of(file)
     if kind != ".nnp":
-        streams.write_bytes(file, _encode(model, kind, name))
+        streams.write_bytes(file, encode_model(model, kind, name))
         return
     members = _members(model, name, parameter_format, state_format)
     if isinstance(file, str | os.PathLike):
@@ -166,7 +166,8 @@ def _take_states(model: Model, proto: Message, name: str) -> None:
             optimizer.solver.ClearField("states")
 
 
-def _encode(model: Model, kind: str, name: str) -> bytes:
+def encode_model(model: Model, kind: str, name: str) -> bytes:
+    """The contents of a plain file, which is any but an archive. `name` is for errors."""
     if kind == ".h5":
         if model.proto.ListFields() or model.states:
             raise ModelError(f"{name}: an .h5 file holds parameters only; use .nnp for a model.")
@@ -188,8 +189,8 @@ def _members(model: Model, name: str, parameter_format: str, state_format: str) 
             )
     parameters = Model(parameters=model.parameters)
     members = {
-        "network.nntxt": _encode(Model(model.proto), ".nntxt", name),
-        f"parameter{parameter_format}": _encode(parameters, parameter_format, name),
+        "network.nntxt": encode_model(Model(model.proto), ".nntxt", name),
+        f"parameter{parameter_format}": encode_model(parameters, parameter_format, name),
     }
     optimizers = [item for item in model.proto.optimizer if item.name in model.states]
     if state_format == ".h5":
@@ -199,7 +200,7 @@ def _members(model: Model, name: str, parameter_format: str, state_format: str) 
     elif optimizers:
         bare = [{"name": item.name, "solver": {"type": item.solver.type}} for item in optimizers]
         holder = Model(schema.NNablaProtoBuf(optimizer=bare), states=model.states)
-        members[_PROTOBUF_STATES] = _encode(holder, ".protobuf", name)
+        members[_PROTOBUF_STATES] = encode_model(holder, ".protobuf", name)
     return members | {key + _ATTACHMENT: data for key, data in model.attachments.items()}
 
 

@@ -65,6 +65,55 @@ def test_a_current_opset(opset, path):
     assert on_nevel(import_onnx(path), {"x": [[-1, 2]]})[0].tolist() == [[0, 2]]
 
 
+@pytest.mark.parametrize(
+    ("nodes", "shape", "weights"),
+    [
+        (
+            [node("STFT", ["x", "step", "window"], ["y"])],
+            (40,),
+            {"step": 4, "window": np.hanning(8).astype("f4")},
+        ),
+        (
+            [node("CumSum", ["ones", "axis"], ["ramp"]), node("Mul", ["x", "ramp"], ["y"])],
+            (4,),
+            {"ones": np.ones(4, "f4"), "axis": [0]},
+        ),
+        (
+            [
+                node(
+                    *("Col2Im", ["x", "image", "block"], ["y"]),
+                    pads=[1, 0, 2, 1],
+                    strides=[2, 1],
+                    dilations=[1, 2],
+                )
+            ],
+            (12, 12),
+            {"image": [5, 5], "block": [3, 2]},
+        ),
+    ],
+    ids=["STFT of a bare signal", "CumSum along a list of one axis", "Col2Im"],
+)
+def test_what_pytorch_writes_takes_any_batch(nodes, shape, weights, path):
+    write_onnx(path, nodes, {"x": ("batch", *shape)}, weights=weights, opset=18)
+    feeds = {"x": normal(3, *shape)}
+    found = on_nevel(import_onnx(path), feeds, batch_size=3)
+    np.testing.assert_allclose(found, on_runtime(path, feeds), 1e-4, 1e-5)
+
+
+@pytest.mark.parametrize(
+    "window",
+    [
+        {"kernel_shape": [3], "pads": [2, 1], "strides": [2]},
+        {"kernel_shape": [2, 3], "pads": [1, 1, 0, 2], "dilations": [2, 1], "storage_order": 1},
+        {"kernel_shape": [2, 3, 2], "strides": [2, 2, 3], "ceil_mode": 1},
+    ],
+)
+def test_max_pooling_tells_where_the_first_of_its_largest_lies(window, path):
+    feeds = {"x": normal(2, 3, *(5, 6, 7)[: len(window["kernel_shape"])]).round()}
+    pool = node("MaxPool", ["x"], ["y", "places"], **window)
+    assert_like_runtime(write_onnx(path, [pool], feeds, ["y", "places"]), feeds)
+
+
 def test_all_that_is_unsupported_is_listed_at_once(path):
     nodes = [
         node("Magic", ["x"], ["a"], "first", domain="own"),

@@ -35,6 +35,8 @@ def fold(
     if spare_weights and any(x.ndim > 1 or x.size > _SHORT for x in weights):
         return None
     _check_size(node, schema, given)
+    if node.op_type in ("CumSum", "CumProd"):  # exporters list the one axis, which runtimes allow
+        arrays |= {name: arrays[name].reshape(()) for name in node.input[1:]}
     results = evaluate(node, arrays, opsets)
     if spare_weights and weights and any(y.size > _SHORT for y in results):
         return None

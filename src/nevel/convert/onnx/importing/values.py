@@ -21,7 +21,7 @@ from nevel.ops.call import bind
 from nevel.ops.slicing import OPEN
 
 FLOAT, BOOL, INDEX = np.dtype(np.float32), np.dtype(np.bool_), np.dtype(np.int64)
-_EXACT_INTEGERS = 2**24
+EXACT_INTEGERS = 2**24
 _MOST_ELEMENTS = 2**28
 
 
@@ -268,7 +268,7 @@ def storable(x: Value) -> Value:
 def _expect_exact(x: Value) -> None:
     if x.array is None or not x.size or not is_integer(x.dtype):
         return
-    if (most := max(-int(x.array.min()), int(x.array.max()))) > _EXACT_INTEGERS:
+    if (most := max(-int(x.array.min()), int(x.array.max()))) > EXACT_INTEGERS:
         raise Refusal(f"it computes with the integer {most}, which float32 cannot hold")
 
 

@@ -1,10 +1,12 @@
 """Convolutions and their transposes. nevel pads both ends alike; the rest is a separate step."""
 
+import math
+
 import numpy as np
 
 from nevel.convert.onnx.importing.rules.table import rule
 from nevel.convert.onnx.importing.rules.windows import Ints, Windows
-from nevel.convert.onnx.importing.values import Value, apply
+from nevel.convert.onnx.importing.values import Value, apply, constant, expect_room
 
 
 @rule("Conv", ignores=("kernel_shape",))
@@ -56,6 +58,29 @@ def conv_transpose(
     y = apply("Deconvolution", x, w, **sweep)
     y = y.pad((-windows.before).tolist(), (extra - windows.after).tolist())
     return y if b is None else y + b.along(1, y.ndim)
+
+
+@rule("Col2Im")
+def col2im(
+    x: Value,
+    image_shape: list[int],
+    block_shape: list[int],
+    *,
+    pads: Ints = None,
+    strides: Ints = None,
+    dilations: Ints = None,
+) -> Value:
+    """Each tap of each window is added to its place in the padded image."""
+    windows = Windows((1, 1, *image_shape), block_shape, strides, dilations).padded(pads, "NOTSET")
+    rank, grid = len(image_shape), (*block_shape, *windows.counts().tolist())
+    expect_room(rank * (count := math.prod(grid)))
+    taps, starts = np.indices(grid).reshape(2, rank, count)
+    places = taps * windows.dilation[:, None] + starts * windows.stride[:, None]
+    columns = x.reshape(x.shape[0], x.shape[1] // math.prod(block_shape), count).move(2, 0)
+    shape = (*(windows.sizes + windows.before + windows.after).tolist(), *columns.shape[1:])
+    y = apply("ScatterNd", columns, constant(places), shape=shape, add=True)
+    y = y.transpose(rank, rank + 1, *range(rank))
+    return y.pad((-windows.before).tolist(), (-windows.after).tolist())
 
 
 @rule("DeformConv", ignores=("kernel_shape",))

@@ -7,9 +7,17 @@ import numpy as np
 
 from nevel.convert.errors import Refusal
 from nevel.convert.onnx.importing.rules.indexing import scattered
+from nevel.convert.onnx.importing.rules.reductions import place_of
 from nevel.convert.onnx.importing.rules.table import Translation, rule, rules
 from nevel.convert.onnx.importing.rules.windows import Ints, Windows
-from nevel.convert.onnx.importing.values import Value, apply, constant, stack
+from nevel.convert.onnx.importing.values import (
+    EXACT_INTEGERS,
+    Value,
+    apply,
+    constant,
+    expect_room,
+    stack,
+)
 
 
 def _pooled(kind: str, x: Value, windows: Windows, pad: np.ndarray, **arguments: Any) -> Value:
@@ -48,12 +56,29 @@ def _combined(kind: str, x: Value, windows: Windows, counts: np.ndarray) -> Valu
 def _counted(windows: Windows, counts: np.ndarray, with_padding: bool) -> np.ndarray:
     """How many elements each window holds."""
     totals = np.ones(())
-    for axis, count in enumerate(counts):
-        starts = np.arange(count)[:, None] * windows.stride[axis] - windows.before[axis]
-        places = starts + np.arange(windows.kernel[axis]) * windows.dilation[axis]
+    for axis, places in enumerate(windows.places(counts)):
         end = windows.sizes[axis] + windows.after[axis] * with_padding
         totals = totals[..., None] * ((with_padding | (places >= 0)) & (places < end)).sum(1)
     return totals
+
+
+def _winners(x: Value, windows: Windows, counts: np.ndarray, by_columns: bool) -> Value:
+    """Where each window's largest element lies, counted through the whole of `x`."""
+    rank, count, taps = len(counts), math.prod(counts.tolist()), math.prod(windows.kernel.tolist())
+    expect_room(count * taps)
+    grids = []
+    for axis, places in enumerate(windows.places(counts)):
+        inside = (places >= 0) & (places < windows.sizes[axis])
+        first = np.take_along_axis(places, inside.argmax(1)[:, None], 1)  # stands in for padding
+        others = [each for each in range(2 * rank) if each % rank != axis]
+        grids.append(np.expand_dims(np.where(inside, places, first), others))
+    read = np.ravel_multi_index(grids, x.shape[2:]).reshape(count, taps)
+    told = np.ravel_multi_index(grids, x.shape[2:], order="F" if by_columns else "C").ravel()
+    planes = x.reshape(*x.shape[:2], -1)
+    best = place_of("Max", apply("Gather", planes, constant(read), axis=2), 3, keep=False)
+    within = apply("Gather", constant(told), best + constant(np.arange(count) * taps), axis=0)
+    starts = np.arange(0, x.size, planes.shape[2]).reshape(*x.shape[:2], 1)
+    return (within + constant(starts)).reshape(*x.shape[:2], *counts.tolist())
 
 
 def _pooling(kind: str) -> Translation:
@@ -68,16 +93,26 @@ def _pooling(kind: str) -> Translation:
         ceil_mode: int = 0,
         count_include_pad: int = 0,
         p: float = 2,
-    ) -> Value:
+        storage_order: int = 0,
+        n_outputs: int,
+    ) -> Value | list[Value]:
         windows = Windows(x.shape, kernel_shape, strides, dilations).padded(pads, auto_pad)
         counts = windows.counts(bool(ceil_mode) and auto_pad == "NOTSET")
         if kind == "Lp":
             return _combined("Sum", abs(x) ** p, windows, counts) ** (1 / p)
-        if _is_plain(windows, counts):
-            options = {"including_pad": count_include_pad} if kind == "Average" else {}
-            return _pooled(f"{kind}Pooling", x, windows, windows.before, **options)
+        is_plain = _is_plain(windows, counts)
         if kind == "Max":
-            return _combined("Max", x, windows, counts)
+            y = (
+                _pooled("MaxPooling", x, windows, windows.before)
+                if is_plain
+                else _combined("Max", x, windows, counts)
+            )
+            if n_outputs == 1 or x.size > EXACT_INTEGERS:
+                return y
+            return [y, _winners(x, windows, counts, bool(storage_order))]
+        if is_plain:
+            options = {"including_pad": count_include_pad}
+            return _pooled("AveragePooling", x, windows, windows.before, **options)
         overhanging = count_include_pad and (windows.overhang(counts) > windows.after).any()
         if overhanging and (windows.dilation > 1).any():
             raise Refusal("runtimes differ on whether what a dilated window overhangs is counted")
@@ -88,8 +123,8 @@ def _pooling(kind: str) -> Translation:
     return pool
 
 
-rule("MaxPool", ignores=("storage_order",))(_pooling("Max"))
 rules(
+    MaxPool=_pooling("Max"),
     AveragePool=_pooling("Average"),
     LpPool=_pooling("Lp"),
     GlobalMaxPool=lambda x: x.reduce("Max", range(2, x.ndim)),

@@ -30,6 +30,7 @@ def stft(
     *,
     onesided: int,
 ) -> Value:
+    x = x.reshape(*x.shape[:2], -1)  # PyTorch leaves the last axis off a real signal
     length = window.size if window else frame_length or x.shape[1]
     starts = np.arange(0, x.shape[1] - length + 1, frame_step)
     frames = apply("Gather", x, constant(starts[:, None] + np.arange(length)), axis=1)

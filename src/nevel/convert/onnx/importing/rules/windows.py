@@ -40,6 +40,14 @@ class Windows:
         counts = (room + (self.stride - 1) * ceil) // self.stride + 1
         return counts - (ceil & ((counts - 1) * self.stride >= self.sizes + self.before))
 
+    def places(self, counts: np.ndarray) -> list[np.ndarray]:
+        """For each axis, where each tap of each window lies. Padding is beyond the input's ends."""
+        axes = zip(counts, self.stride, self.before, self.kernel, self.dilation, strict=True)
+        return [
+            np.arange(count)[:, None] * stride - before + np.arange(kernel) * dilation
+            for count, stride, before, kernel, dilation in axes
+        ]
+
     def overhang(self, counts: np.ndarray) -> np.ndarray:
         """How far the last of `counts` windows reaches past the end of the input."""
         return np.maximum((counts - 1) * self.stride + self.reach - self.before - self.sizes, 0)
