@@ -1,6 +1,7 @@
 """Reads one epoch of a dataset, and prints what that took. The real nnabla runs this file too."""
 
 import json
+import logging
 import resource
 import sys
 import time
@@ -23,4 +24,5 @@ def epoch(path, cached):
 
 
 if __name__ == "__main__":
+    logging.disable(logging.INFO)  # nnabla logs a line for each part of a cache
     print(json.dumps(epoch(sys.argv[1], sys.argv[2] == "cached")))

@@ -4,12 +4,13 @@ import multiprocessing
 import subprocess
 import sys
 import threading
+import time
 
 import numpy as np
 import pytest
 
 from nevel.data.cache import ArrayCache
-from nevel.data.threads import for_each
+from nevel.data.threads import for_each, for_each_light
 from nnabla.utils.data_iterator import data_iterator_simple
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -78,10 +79,20 @@ threading.Thread(target=train).start()
     assert done.stdout.split()[-1:] == [b"12"], done.stderr
 
 
+@pytest.mark.parametrize("share", [for_each, for_each_light])
 @pytest.mark.parametrize("threads", [1, 3, 20])
-def test_every_job_is_done_once_and_the_earliest_error_is_raised(threads):
+def test_every_job_is_done_once_and_the_earliest_error_is_raised(share, threads):
     done = []
-    for_each(done.append, 10, threads)
+    share(done.append, 10, threads)
     assert sorted(done) == list(range(10))
     with pytest.raises(KeyError, match="4"):
-        for_each(lambda number: number < 4 or {}[number], 10, threads)
+        share(lambda number: number < 4 or {}[number], 10, threads)
+
+
+@pytest.mark.parametrize(("slow", "alone"), [((), 10), ((1, 3, 5), 10), ((8, 9), 10), ((2, 3), 4)])
+def test_light_jobs_are_shared_from_the_second_slow_one_in_a_row(monkeypatch, slow, alone):
+    done = []
+    monkeypatch.setattr(time, "perf_counter", lambda: sum(number in slow for number, _ in done))
+    for_each_light(lambda number: done.append((number, threading.current_thread())), 10, 10)
+    assert sorted(number for number, _ in done) == list(range(10))
+    assert len({thread for _, thread in done}) == max(1, 10 - alone)

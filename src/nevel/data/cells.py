@@ -10,11 +10,13 @@ from nevel.base.errors import NevelError
 from nevel.data import loaders
 from nevel.data.cache import ArrayCache
 from nevel.data.errors import DataError, MissingDataError, TransferError
-from nevel.data.locations import Location, beside, extension, open_binary
+from nevel.data.locations import Location, extension, open_beside
 from nevel.data.table import place
-from nevel.data.threads import cores, for_each
+from nevel.data.threads import cores, for_each, for_each_light
 
 _OURS = frozenset(loaders.LOADERS.values())
+_HEAVY = 1 << 16
+"""Bytes of content, from which decoding a file takes longer than the Python around it."""
 
 
 class Cell(NamedTuple):
@@ -51,7 +53,8 @@ class CellFiles:
 
         is_quick = all(cell.name in self._cache for cell in cells)
         is_ours = all(_loader(cell) in _OURS for cell in cells)  # others are called in order
-        for_each(fill, len(cells), self.threads if is_ours and not is_quick else 1)
+        share = for_each if expected.nbytes >= _HEAVY else for_each_light
+        share(fill, len(cells), self.threads if is_ours and not is_quick else 1)
         return np.stack(values) if scaled is None else scaled
 
     def content(self, cell: Cell) -> np.ndarray:
@@ -60,7 +63,7 @@ class CellFiles:
             return content
         loader = _loader(cell)
         try:
-            with open_binary(beside(self.path, cell.name)) as file:
+            with open_beside(self.path, cell.name) as file:
                 content = np.asarray(loader(file, normalize=self.normalize and loader not in _OURS))
         except (MissingDataError, TransferError) as error:
             raise type(error)(f"{self._place(cell)}: {error}") from error

@@ -5,7 +5,7 @@ A loader takes a path, an address or a binary file, and gives an array. Only ima
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import BinaryIO
 
 import numpy as np
@@ -37,8 +37,9 @@ def load_image_imread(file: Source, shape: Shape = None, max_range: float = 1.0)
                 f"{name_of(file)} has shape {pixels.shape}, which no resizing turns into {shape}."
             )
         pixels = images.imresize(pixels, (shape[2], shape[1]), channel_first=True)
-    white = np.iinfo(pixels.dtype).max
-    return pixels if max_range < 0 or max_range == white else pixels * (max_range / white)
+    if max_range < 0 or max_range == (white := np.iinfo(pixels.dtype).max):
+        return pixels
+    return pixels * (max_range / white)
 
 
 def load_csv(file: Source, shape: Shape = None, normalize: bool = False) -> np.ndarray:
@@ -100,14 +101,11 @@ def names_file(cell: str) -> bool:
     return extension(cell) in LOADERS
 
 
-@contextlib.contextmanager
-def opened(source: Source) -> Iterator[BinaryIO]:
+def opened(source: Source) -> contextlib.AbstractContextManager[BinaryIO]:
     """A caller's own file stays open."""
     if isinstance(source, str | os.PathLike):
-        with open_binary(locate(source)) as file:
-            yield file
-    else:
-        yield source
+        return open_binary(locate(source))
+    return contextlib.nullcontext(source)
 
 
 def _reshaped(array: np.ndarray, shape: Shape, source: Source) -> np.ndarray:

@@ -7,7 +7,7 @@ import posixpath
 import re
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 from urllib import parse
@@ -23,6 +23,8 @@ Location = Path | str
 """A local path, or an address."""
 
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9]+)://")
+_PLAIN_NAME = re.compile(r"(?:\./)*+([^/:\\][^:\\]*)")
+"""A relative path that means the same on every system, without the `./` in front."""
 _client_lock = threading.Lock()
 
 
@@ -83,6 +85,14 @@ def open_binary(location: Location) -> BinaryIO:
     return file
 
 
+def open_beside(file: Location, name: str) -> BinaryIO:
+    """The same as opening `beside(file, name)`, and quicker if the name is spelt as on the disk."""
+    if isinstance(file, Path) and (plain := _PLAIN_NAME.fullmatch(name)):
+        with suppress(OSError):
+            return open(_folder_of(file) + plain[1], "rb")
+    return open_binary(beside(file, name))
+
+
 def read_bytes(location: Location) -> bytes:
     with open_binary(location) as file:
         return file.read()
@@ -107,6 +117,11 @@ def names_in(folder: Location) -> list[str]:
         pages = paginator.paginate(Bucket=bucket, Prefix=prefix, Delimiter="/")
         keys = [entry["Key"] for page in pages for entry in page.get("Contents", ())]
     return sorted(key.removeprefix(prefix) for key in keys)
+
+
+@functools.lru_cache(maxsize=64)
+def _folder_of(file: Path) -> str:
+    return os.path.join(os.path.dirname(file), "")
 
 
 def _scheme(text: str) -> str:

@@ -2,11 +2,15 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Result = TypeVar("Result")
+
+_SLOW = 500e-6
+"""Seconds. On shorter jobs, threads lose more than they gain in passing the interpreter's lock."""
 
 
 class ReadingThread:
@@ -51,6 +55,17 @@ def for_each(job: Callable[[int], None], count: int, threads: int) -> None:
         thread.join()
     if errors:
         raise errors[min(errors)]
+
+
+def for_each_light(job: Callable[[int], None], count: int, threads: int) -> None:
+    """Like `for_each`, but alone until two jobs in a row are slow, as on a network's disk."""
+    done = slow = 0
+    while done < count and slow < 2:
+        start = time.perf_counter()
+        job(done)
+        done, slow = done + 1, slow + 1 if time.perf_counter() - start > _SLOW else 0
+    if done < count:
+        for_each(lambda number: job(done + number), count - done, threads)
 
 
 def cores() -> int:

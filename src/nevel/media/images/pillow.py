@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
+from nevel.media.images import small_jpeg
 from nevel.media.images.contract import TOO_LARGE, Backend, Wishes, check_size
 from nevel.media.intensity import saturated
 
@@ -23,6 +24,8 @@ class PilBackend(Backend):
         return Image
 
     def decode(self, file: BinaryIO, wishes: Wishes) -> np.ndarray | None:
+        if not wishes.upright and (small := small_jpeg.decode(file)) is not None:
+            return _pixels(small, wishes)
         if (image := open_header(file)) is None or (ppm_white(image) or 0) > 255:
             return None  # Pillow would round such colors to 8 bits
         if deep := _DEEP_COLOR.fullmatch(layout(image)):
