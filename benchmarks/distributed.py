@@ -3,7 +3,7 @@
     python -m benchmarks.distributed
 
 The same two processes take a step of each kind in turn, from a common start. The figures are
-medians over the rounds. From the traffic of a step follows an estimate for more hosts.
+medians over the rounds. A step by sockets, as between hosts, gives an estimate for more of them.
 """
 
 import argparse
@@ -55,12 +55,15 @@ def nevel_steps(arguments, comm):
     import nnabla.solvers as S
     from benchmarks import resnets
     from nevel.graph import plan_at_once
+    from nnabla.config import nnabla_config
 
     loss = resnets.nevel_loss(18, arguments.width, *resnets.batch(arguments.batch, arguments.side))
     plan_at_once(loss)
     (solver := S.Momentum(0.01, 0.9)).set_parameters(nn.get_parameters())
     gradients = [parameter.grad for parameter in nn.get_parameters().values()]
     averaging = comm.all_reduce_callback(gradients, BUCKET, division=True)
+    nnabla_config.set("MULTINODE", "shared_memory", "False")
+    sending = comm.all_reduce_callback(gradients, BUCKET, division=True)
 
     def step(callback):
         loss.forward(clear_no_need_grad=True)
@@ -68,7 +71,11 @@ def nevel_steps(arguments, comm):
         loss.backward(clear_buffer=True, communicator_callbacks=callback)
         solver.update()
 
-    return {"apart": lambda: step(None), "together": lambda: step(averaging)}
+    return {
+        "apart": lambda: step(None),
+        "together": lambda: step(averaging),
+        "by sockets": lambda: step(sending),
+    }
 
 
 def ddp_step(arguments, rank):
@@ -113,7 +120,7 @@ def measure(arguments):
         step()
 
     before, carried = dict(vars(traffic)), loopback_bytes()
-    steps["together"]()
+    steps["by sockets"]()
     counts = {name: count - before[name] for name, count in vars(traffic).items()}
     comm.barrier()
     carried = loopback_bytes() - carried
@@ -132,30 +139,30 @@ def measure(arguments):
 
 
 def report(arguments, seconds, counts, carried):
-    apart, together, ddp = seconds.values()
+    apart, together, sockets, ddp = seconds.values()
     for name, each in seconds.items():
-        print(f"{name:9}{each:8.3f} s a step{RANKS * arguments.batch / each:8.1f} images/s")
+        print(f"{name:11}{each:8.3f} s a step{RANKS * arguments.batch / each:8.1f} images/s")
     print(
         f"Together, the ranks have {apart / together:.1%} of their speed apart (goal {GOAL:.0%}),"
     )
     print(f"and {ddp / together:.2f} times that of DistributedDataParallel (goal: over 1).")
     print(
-        f"A step sums {counts['summed_bytes'] / 1e6:.1f} MB in {counts['sums']} buckets, with "
-        f"{counts['roll_calls']} roll calls. The loopback carried {carried / RANKS / 1e6:.1f} MB "
-        "for each rank."
+        f"A step by sockets sums {counts['summed_bytes'] / 1e6:.1f} MB in {counts['sums']} "
+        f"buckets, with {counts['roll_calls']} roll calls. The loopback carried "
+        f"{carried / RANKS / 1e6:.1f} MB for each rank."
     )
     print("An ESTIMATE of the share of the speed apart, with one such rank on each host:")
     print("hosts" + "".join(f"{rate:>5} Gbit/s" for rate in GIGABITS))
     for hosts in 8, 64:
-        times = (estimate(hosts, rate, apart, together, counts) for rate in GIGABITS)
+        times = (estimate(hosts, rate, apart, sockets, counts) for rate in GIGABITS)
         print(f"{hosts:5}" + "".join(f"{apart / each:12.0%}" for each in times))
     sys.exit(not (apart / together >= GOAL and together < ddp))
 
 
-def estimate(hosts, gigabits, apart, together, counts):
+def estimate(hosts, gigabits, apart, sockets, counts):
     """The seconds of a step, if none of the time on the wire is hidden behind the backward pass."""
     sent = 2 * (hosts - 1) / hosts  # times the gradients, in a ring; for two ranks it is 1
-    handling = max(together - apart, 0) * sent
+    handling = max(sockets - apart, 0) * sent
     wire = counts["summed_bytes"] * sent * 8 / (gigabits * 1e9)
     messages = 2 * (hosts - 1) * (counts["sums"] + counts["roll_calls"])
     return apart + handling + wire + messages * LATENCY

@@ -41,6 +41,7 @@ DEFAULTS = {
         "collective_timeout": "600",
         "gpu_slowing_error_threshold": "10",
         "gpu_slowing_warning_threshold": "2",
+        "shared_memory": "True",
     },
 }
 

@@ -16,6 +16,7 @@ from nevel.base.numbers import as_integer, as_real
 from nevel.distributed.errors import DistributedError
 from nevel.distributed.group import Group, group_of
 from nevel.distributed.launchers import Job, current_job
+from nevel.distributed.memory import may_share
 from nevel.distributed.overlap import OverlappedSum
 from nevel.distributed.packs import (
     PACK_SIZE,
@@ -25,6 +26,7 @@ from nevel.distributed.packs import (
     storages_in,
     untouched_everywhere,
 )
+from nevel.distributed.sums import Terms, shared_sums
 from nevel.graph import Variable
 
 Arrays = NdArray | Iterable[NdArray]
@@ -130,10 +132,16 @@ class Communicator:
         ranks, wire = self.group(group), self._wire(for_sums=True)
         storages = list(dict.fromkeys(storages_in(data, "all_reduce")))
         zeroing = [storage.zeroing for storage in storages]
-        options = bool(division), bool(inplace), wire.dtype
+        terms = Terms(wire, 1 / ranks.size if division else 1, not inplace and may_share(ranks))
+        options = bool(division), bool(inplace), wire.dtype, terms.may_share
         notes = _announce(ranks, "all_reduce", storages, options, note=any(zeroing))
         unused = untouched_everywhere(ranks, zeroing, notes)
         used = [each for each, is_unused in zip(storages, unused, strict=True) if not is_unused]
+        if shared := shared_sums(ranks, terms, used):
+            shared.start(used)
+            ranks.roll_call("all_reduce")
+            shared.finish()
+            return
         for batch in _batches(used, inplace):
             pack = Pack(batch, wire)
             ranks.all_reduce(_share(pack.flat, ranks, division))
@@ -206,8 +214,8 @@ class Communicator:
         if as_real(pack_size) < 1:
             raise GraphError(f"all_reduce_callback: `pack_size` is {pack_size}, not at least 1.")
         scale = as_real(scale_grad) / (ranks.size if division else 1)
-        wire = self._wire(for_sums=True)
-        return OverlappedSum(ranks, gradients, wire, int(pack_size), scale, bool(keep_dtype))
+        terms = Terms(self._wire(for_sums=True), scale, may_share(ranks))
+        return OverlappedSum(ranks, gradients, terms, int(pack_size), bool(keep_dtype))
 
     def sum_over(self, group: str, tensor: torch.Tensor) -> torch.Tensor:
         """The sum of each member's `tensor`, in its own dtype. This is what ops use."""
