@@ -134,6 +134,19 @@ def test_narrow_shares_memory_through_fills_and_functions():
             misuse()
 
 
+@pytest.mark.parametrize(
+    "write", [lambda a: a.cast("f2"), lambda a: setattr(a, "data", np.float16([3]))]
+)
+def test_the_first_part_to_be_written_gives_a_fresh_array_its_dtype(write):
+    (a := nn.NdArray((4,))).fill(2)
+    inner, other = a.narrow(0, 0, 2).narrow(0, 1, 1), a.narrow(0, 2, 2)
+    inner.fill(3)
+    write(inner)
+    assert (a.dtype, other.dtype, a.data.tolist()) == (np.float16, np.float16, [2, 3, 2, 2])
+    with pytest.raises(RuntimeError, match="from float16 to float32"):
+        other.cast("f4")
+
+
 def test_dlpack_shares_memory_both_ways():
     import torch
 

@@ -181,7 +181,10 @@ class NdArray(Operators):
         return NdArray.over(self.storage, checked)
 
     def narrow(self, dim: int, start: int, length: int) -> NdArray:
-        """`length` rows from `start` on, in the same memory. Only this array may change dtype."""
+        """`length` rows from `start` on, in the same memory.
+
+        Only this array may change their dtype, unless it is still empty or just filled.
+        """
         if dim != 0 or not self.ndim:
             raise GraphError(f"narrow: `dim` is {dim}, but only axis 0 of an array is contiguous.")
         rows = self._shape[0]

@@ -95,6 +95,7 @@ class Storage:
         "_block",
         "_parts",
         "_pending",
+        "_untyped",
         "_whole",
         "cleared",
         "dtype",
@@ -119,6 +120,8 @@ class Storage:
         self._parts: tuple[tuple[weakref.ref[Storage], int], ...] = ()
         """The storages that live in this one, and where each starts."""
         self._whole: Storage | None = None
+        self._untyped = False
+        """Whether it has parts but has only been filled, so that a part may choose the dtype."""
         self._block: _Block | None = None
         self._pending: Any = 0
         """A number or borrowed array that is the real content, to be copied in on first use.
@@ -223,6 +226,8 @@ class Storage:
 
     def modify(self, dtype: np.dtype | None = None) -> np.ndarray:
         """The content, for the caller to change at once. A new dtype is taken for good."""
+        if self._parts or self._whole is not None:
+            self._settle(dtype)
         host = self.read()
         dtype = host.dtype if dtype is None else dtype
         if dtype != host.dtype or self.device != "cpu":
@@ -233,6 +238,8 @@ class Storage:
 
     def overwrite(self, dtype: np.dtype = FLOAT) -> np.ndarray:
         """Memory for the caller to fill at once: the same as before, if the dtype is."""
+        if self._parts or self._whole is not None:
+            self._settle(dtype)
         host = self._reserve(dtype)
         self._changed()
         return host
@@ -270,12 +277,23 @@ class Storage:
 
     def part(self, start: int, size: int) -> Storage:
         """A storage that lives in this one, and follows it to any other dtype."""
+        outermost = self._outermost
+        untyped = outermost._untyped or outermost.lazy
         part, host = Storage(size), self.modify()
-        part._whole = self
+        part._whole, outermost._untyped = self, untyped
         self._parts = (*(each for each in self._parts if each[0]()), (weakref.ref(part), start))
         self.anchor()
         part.share(host[start : start + size])
         return part
+
+    @property
+    def _outermost(self) -> Storage:
+        return self if self._whole is None else self._whole._outermost
+
+    def _settle(self, dtype: np.dtype | None) -> None:
+        if (outermost := self._outermost)._untyped:
+            outermost._untyped = False
+            outermost.modify(dtype)
 
     def _move_parts(self, host: np.ndarray) -> None:
         for reference, start in self._parts:
@@ -306,6 +324,7 @@ class Storage:
         """Take as the content a contiguous tensor that nothing else refers to."""
         dtype = _numpy_dtype(tensor.dtype)
         if self._parts or self._whole is not None:
+            self._settle(dtype)
             self._reserve(dtype)
         block = self._block
         if block is not None and block.leases and dtype == self.dtype:
