@@ -3,11 +3,11 @@
     python -m benchmarks.latency [--networks N] [--side PIXELS] [--stages N] [--runs N]
 
 The table is filled from other networks of the space, so no network's own time is in its estimate.
+Filling and measuring take turns, because a shared host's speed drifts by more than the goal allows.
 The exit status is 1 if the plan estimate misses its goal.
 """
 
 import argparse
-import statistics
 import sys
 import time
 
@@ -22,7 +22,7 @@ from nevel.measure import FLOPsEstimator, LatencyGraphEstimator, PlanEstimator
 STAGES = [(24, 2), (40, 2), (80, 2), (96, 1), (160, 2)]  # channels and stride
 DEPTHS, KERNELS, EXPANSIONS = (1, 2, 3, 4), (3, 5, 7), (3, 6)
 MOST_ERROR, LEAST_CORRELATION = 0.1, 0.95
-ROUNDS, WARM_UP, OUTLIERS = 20, 3, 0.25
+TURNS, ROUNDS, WARM_UP, OUTLIERS = 7, 3, 3, 0.25
 MOST_DRAWS = 2000
 
 
@@ -59,20 +59,28 @@ def network(design, side):
     return PF.affine(F.global_average_pooling(F.relu6(layer(x, 640))), 100)
 
 
-def fill(estimator, wanted, others):
-    """Estimate those of `others` that have a step which is still wanted. Return how many."""
-    count = 0
+def teachers_for(graphs, others, options):
+    """Some of `others`, which between them have every step of `graphs`."""
+    estimator, teachers = PlanEstimator(**options), []
+    wanted = {key for graph in graphs for key in estimator.missing(graph)}
     for graph in others:
         if wanted.intersection(estimator.missing(graph)):
             estimator.predict(graph)
-            count += 1
+            teachers.append(graph)
             if not (wanted := {key for key in wanted if key not in estimator.table}):
-                return count
+                return teachers
     sys.exit(f"No other network of {MOST_DRAWS} has the step {min(wanted)}.")
 
 
-def measure(graphs, runs):
-    """Each graph's median time in ms. They take turns, so that a busy moment hits all alike."""
+def table_from(teachers, options):
+    estimator = PlanEstimator(**options)
+    for graph in teachers:
+        estimator.predict(graph)
+    return estimator.table
+
+
+def laps_of(graphs, runs):
+    """Each graph's seconds for `runs` runs. They alternate, so a busy moment hits all alike."""
     laps = [[] for _ in graphs]
     for _ in range(ROUNDS):
         for graph, own in zip(graphs, laps, strict=True):
@@ -81,7 +89,7 @@ def measure(graphs, runs):
                 start = time.perf_counter()
                 graph.forward(clear_buffer=True)
                 own += [time.perf_counter() - start] * (number >= WARM_UP)
-    return np.array([statistics.median(own) for own in laps]) * 1e3
+    return np.array(laps)
 
 
 def rank_correlation(a, b):
@@ -95,7 +103,7 @@ def main():
     parser.add_argument(
         "--stages", type=int, default=len(STAGES), choices=range(1, len(STAGES) + 1)
     )
-    parser.add_argument("--runs", type=int, default=120, help="for each measurement")
+    parser.add_argument("--runs", type=int, default=30, help="of a network in each turn")
     arguments = parser.parse_args()
 
     rng = np.random.RandomState(0)
@@ -106,16 +114,19 @@ def main():
 
     options = {"n_run": arguments.runs, "n_warmup": WARM_UP, "outlier": OUTLIERS}
     by_plan, by_layer = PlanEstimator(**options), LatencyGraphEstimator(**options)
-    filling = fill(by_plan, {key for graph in graphs for key in by_plan.missing(graph)}, others)
-    measured = measure(graphs, arguments.runs)
-    start = time.process_time()
+    teachers, laps = teachers_for(graphs, others, options), []
+    for _ in range(TURNS):
+        by_plan.table.merge(table_from(teachers, options))
+        laps.append(laps_of(graphs, arguments.runs))
+    measured = np.median(np.hstack(laps), axis=1) * 1e3
+    start = time.perf_counter()
     estimates = {"plan estimate": np.array([by_plan.predict(graph) for graph in graphs])}
-    each = (time.process_time() - start) / len(graphs)
+    each = (time.perf_counter() - start) / len(graphs)
     estimates["sum of lone layers"] = np.array([by_layer.predict(graph) for graph in graphs])
 
     print(by_plan.table.machine)
     print(f"{len(graphs)} networks take {measured.min():.2f} to {measured.max():.2f} ms.")
-    print(f"{filling} others filled a table of {len(by_plan.table)} steps.")
+    print(f"{len(teachers)} others filled a table of {len(by_plan.table)} steps.")
     print(f"An estimate from it takes {each * 1e3:.0f} ms.\n")
     print(f"{'':20}{'over measured':>14}{'median error':>14}{'worst error':>13}{'rank corr.':>12}")
     for name, estimate in estimates.items():
