@@ -34,6 +34,9 @@ def _switch(name: str, default: str) -> bool:
 winograd = _switch("NEVEL_WINOGRAD", "on")
 """Whether plans may convolve by Winograd's method, which is faster and rounds more."""
 
+avx512 = _switch("NEVEL_AVX512", "on")
+"""Whether kernels use AVX-512 on a CPU that has it. Otherwise they are those of an AVX2 CPU."""
+
 cuda_graphs = _switch("NEVEL_CUDA_GRAPHS", "off")
 """Whether graphs on an NVIDIA GPU are planned, and their plans replayed as CUDA graphs."""
 

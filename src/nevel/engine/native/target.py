@@ -7,9 +7,12 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from nevel.base import settings
+
 SUPPORTED = sys.platform != "win32" and platform.machine() in ("x86_64", "aarch64", "arm64")
 
 _USUAL_CACHE = 2**19
+_BEYOND_AVX2 = ("avx512", "avx10", "evex512", "amx")
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ def host() -> Target:
     import llvmlite.binding as llvm
 
     features = llvm.get_host_cpu_features()
+    if not settings.avx512:
+        features.update({name: False for name in features if name.startswith(_BEYOND_AVX2)})
     triple = llvm.get_process_triple()
     if features.get("avx512f"):
         lanes, registers = 16, 32
