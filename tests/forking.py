@@ -13,6 +13,7 @@ context.set_forkserver_preload(
         "llvmlite.binding",
         "matplotlib.figure",
         "nevel.graph.capture",
+        "nevel.base.display",
         "nevel.cli.display",
         "nevel.imagenet",
         "nevel.project",

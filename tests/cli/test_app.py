@@ -7,8 +7,9 @@ import pytest
 
 import nevel
 import nnabla
+from nevel.base import display
 from nevel.base.logger import logger
-from nevel.cli import display, main, train
+from nevel.cli import main, train
 
 
 def test_version_succeeds_without_heavy_imports():

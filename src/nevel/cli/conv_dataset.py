@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from nevel.cli.display import progress_display
+    from nevel.base.display import progress_display
     from nevel.data.conversion import convert
 
     with progress_display("Converting") as listener:

@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from nevel.cli.display import progress_display
+    from nevel.base.display import progress_display
     from nevel.data.making.detection import Detector, make_detection_dataset
 
     frame, split = flags.frame(arguments), flags.split(arguments)

@@ -10,7 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from nevel.cli.display import progress_display
+    from nevel.base.display import progress_display
     from nevel.data.making.archive import make_tar
 
     with progress_display("Packing") as listener:

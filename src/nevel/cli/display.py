@@ -1,56 +1,13 @@
-"""What people look at: progress on stderr, as a bar or as plain lines, and a confusion matrix."""
+"""A confusion matrix for people to look at."""
 
-import contextlib
-import datetime
-import logging
-import sys
-import time
-from collections.abc import Iterator
-
-from rich import box, progress
+from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from nevel.base.logger import logger
 from nevel.project.confusion import Confusion
-from nevel.project.progress import Listener
 
-_SECONDS_BETWEEN_LINES = 30
 _MOST_CLASSES_SHOWN = 12
-
-
-def is_quiet() -> bool:
-    return not logger.isEnabledFor(logging.INFO)
-
-
-@contextlib.contextmanager
-def progress_display(activity: str, unit: str = "") -> Iterator[Listener]:
-    """A listener that shows what it is told, for the length of a `with` block.
-
-    Given the `unit` that it counts, it shows the speed too.
-    """
-    console = Console(stderr=True, highlight=False)
-    if is_quiet():
-        yield lambda status, done, total: None
-        return
-    if not console.is_interactive:
-        yield _plain_lines(activity, unit)
-        return
-    bar = progress.Progress(
-        progress.TextColumn(activity),
-        progress.BarColumn(bar_width=24),
-        progress.TaskProgressColumn(),
-        progress.TextColumn("{task.description}", markup=False),
-        _SpeedColumn(unit),
-        progress.TimeRemainingColumn(elapsed_when_finished=True),
-        console=console,
-    )
-    task = bar.add_task("", total=None)
-    with bar, _log_above(console):
-        yield lambda status, done, total: bar.update(
-            task, description=status, completed=done, total=total
-        )
 
 
 def print_confusion(confusion: Confusion) -> None:
@@ -66,61 +23,3 @@ def print_confusion(confusion: Confusion) -> None:
             table.add_row(confusion.class_names[label], *map(Text, map(str, counts), styles))
         console.print(table)
     console.out(f"Accuracy of {confusion.output} against {confusion.label}: {confusion.summary}")
-
-
-def _plain_lines(activity: str, unit: str) -> Listener:
-    last: tuple[float, int] | None = None
-
-    def show(status: str, done: int, total: int) -> None:
-        nonlocal last
-        now = time.monotonic()
-        if last is None:
-            last = now, done
-        elif now - last[0] > _SECONDS_BETWEEN_LINES and done > last[1]:
-            speed = (done - last[1]) / (now - last[0])
-            left = datetime.timedelta(seconds=round((total - done) / speed))
-            parts = f"{activity}: {done / total:.0%}", status, _speed(speed, unit), f"{left} left"
-            with contextlib.suppress(OSError):  # the work outlives whoever was watching it
-                print(*filter(None, parts), sep=", ", file=sys.stderr)
-            last = now, done
-
-    return show
-
-
-def _speed(speed: float, unit: str) -> str:
-    return f"{speed:,.{0 if speed >= 10 else 2}f} {unit}/s" if unit else ""
-
-
-class _SpeedColumn(progress.ProgressColumn):
-    def __init__(self, unit: str) -> None:
-        super().__init__()
-        self._unit = unit
-
-    def render(self, task: progress.Task) -> Text:
-        return Text(_speed(task.speed, self._unit) if task.speed else "", "progress.data.speed")
-
-
-class _ConsoleHandler(logging.Handler):
-    def __init__(self, console: Console) -> None:
-        super().__init__()
-        self._console = console
-
-    def emit(self, record: logging.LogRecord) -> None:
-        style = "yellow" if record.levelno >= logging.WARNING else None
-        try:
-            self._console.out(record.getMessage(), style=style)
-        except OSError:  # the terminal is gone, and there may be a checkpoint still to write
-            self.handleError(record)
-
-
-@contextlib.contextmanager
-def _log_above(console: Console) -> Iterator[None]:
-    """Send log lines through `console`, which prints them above its bar instead of into it."""
-    handlers, above = logger.handlers, _ConsoleHandler(console)
-    files = [handler for handler in handlers if isinstance(handler, logging.FileHandler)]
-    above.setLevel(min((each.level for each in handlers if each not in files), default=0))
-    logger.handlers = [above, *files]
-    try:
-        yield
-    finally:
-        logger.handlers = handlers

@@ -23,7 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from nevel.cli.display import is_quiet, print_confusion, progress_display
+    from nevel.base.display import is_quiet, progress_display
+    from nevel.cli.display import print_confusion
     from nevel.project import Project, evaluate
 
     project = Project.load(arguments.config, arguments.param, arguments.context)

@@ -46,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from nevel.cli.display import progress_display
+    from nevel.base.display import progress_display
     from nevel.compat.cli_utility import lms_scheduler
     from nevel.distributed import create_communicator, single_or_rankzero
     from nevel.project import Goal, train

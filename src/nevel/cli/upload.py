@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from nevel.cli.display import progress_display
+    from nevel.base.display import progress_display
     from nevel.data.making.archive import make_tar
     from nevel.data.upload import upload
     from nevel.formats import streams

@@ -1,14 +1,12 @@
 """Files that are fetched once, and kept in the user's home folder."""
 
 import os
-from pathlib import Path
 from typing import BinaryIO
 from urllib import parse
 
 from nevel.base.logger import logger
 from nevel.data.errors import DataError
-from nevel.data.locations import fetch, locate, read_bytes
-from nevel.formats.atomic import atomic_write
+from nevel.data.transfer import transfer
 
 
 def get_data_home() -> str:
@@ -26,19 +24,15 @@ def download(
 ) -> BinaryIO | None:
     """Save `url` as `output_file`, or in the data home, and open it if `open_file`.
 
-    A file that is already there is used as it is, unless `allow_overwrite`. It is never a part.
+    A file that is already there is used as it is, unless `allow_overwrite`. It is never a part:
+    a transfer that breaks off raises, and the next call takes it up where the server allows that.
     """
     if output_file is None:
         if not (name := os.path.basename(parse.urlsplit(url).path)):
             raise DataError(f"{url} ends in no file name. Pass `output_file`.")
         output_file = os.path.join(get_data_home(), name)
     if allow_overwrite or not os.path.exists(output_file):
-        logger.info("Fetching %s.", url)
-        location = locate(url)
-        with atomic_write(output_file) as file:
-            file.writelines(
-                [read_bytes(location)] if isinstance(location, Path) else fetch(location)
-            )
+        transfer(url, output_file, replace=allow_overwrite)
     else:
         logger.info("Using %s. Delete it to fetch it again.", output_file)
     return open(output_file, "rb") if open_file else None

@@ -6,7 +6,7 @@ import os
 import posixpath
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -103,6 +103,39 @@ def fetch(address: str) -> Iterator[bytes]:
     return _fetch_s3(address) if _scheme(address) == "s3" else _fetch_http(address)
 
 
+def is_on_web(location: Location) -> bool:
+    return isinstance(location, str) and _scheme(location) in ("http", "https")
+
+
+def request(address: str, headers: Mapping[str, str] = {}, tolerated: Container[int] = ()) -> Any:
+    """A web server's open response. A status that tells of failure raises, unless `tolerated`."""
+    from urllib.error import HTTPError
+    from urllib.request import Request, urlopen
+
+    quoted = parse.quote(address, safe="%/:?#[]@!$&'()*+,;=")
+    with _transferring(address):
+        try:
+            return urlopen(Request(quoted, headers=dict(headers)), timeout=TIMEOUT_SECONDS)
+        except HTTPError as error:
+            refusal = error
+    if refusal.code in tolerated:
+        return refusal
+    refusal.close()
+    if refusal.code in (404, 410):
+        raise MissingDataError(f"{address} does not exist.") from refusal
+    raise TransferError(
+        f"{address}: the server answers {refusal.code} {refusal.reason}."
+    ) from refusal
+
+
+def body_of(response: Any, address: str) -> Iterator[bytes]:
+    """What `response` brings, as it arrives."""
+    with _transferring(address):
+        yield from iter(lambda: response.read1(1 << 20), b"")
+    if response.length:
+        raise TransferError(f"{address} is cut short: {response.length:,} bytes did not arrive.")
+
+
 def names_in(folder: Location) -> list[str]:
     """The files in a folder, sorted."""
     if isinstance(folder, Path):
@@ -129,27 +162,19 @@ def _scheme(text: str) -> str:
 
 
 def _fetch_http(address: str) -> Iterator[bytes]:
-    from http.client import HTTPException
-    from urllib import error as errors
-    from urllib.request import urlopen
+    with request(address) as response:
+        yield from body_of(response, address)
 
-    quoted = parse.quote(address, safe="%/:?#[]@!$&'()*+,;=")
+
+@contextmanager
+def _transferring(address: str) -> Iterator[None]:
+    from http.client import HTTPException
+
     try:
-        with urlopen(quoted, timeout=TIMEOUT_SECONDS) as response:
-            yield from iter(lambda: response.read(1 << 20), b"")
-            missing = response.length
-    except errors.HTTPError as error:
-        error.close()
-        if error.code in (404, 410):
-            raise MissingDataError(f"{address} does not exist.") from error
-        raise TransferError(
-            f"{address}: the server answers {error.code} {error.reason}."
-        ) from error
+        yield
     except (OSError, HTTPException) as error:
         cause = getattr(error, "reason", error)
         raise TransferError(f"{address} cannot be fetched: {cause}.") from error
-    if missing:
-        raise TransferError(f"{address} is cut short: {missing:,} bytes did not arrive.")
 
 
 def _fetch_s3(address: str) -> Iterator[bytes]:

@@ -39,6 +39,14 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     _sync_folder(target.parent)
 
 
+def put_in_place(draft: Path, target: Path) -> None:
+    """Let a finished file, already synced to the disk, replace `target` in the same folder."""
+    with contextlib.suppress(FileNotFoundError):
+        shutil.copymode(target, draft)
+    os.replace(draft, target)
+    _sync_folder(target.parent)
+
+
 def write_together(files: Mapping[Path, bytes]) -> None:
     """Replace several files, in order. None is replaced until there has been room for all."""
     with contextlib.ExitStack() as stack:

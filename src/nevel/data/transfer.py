@@ -1,0 +1,232 @@
+"""Bring a remote file to the disk whole: with progress, and resuming what broke off.
+
+Bytes gather in a hidden part beside the target, which is locked so that one process fetches for
+all. A note beside it says which address and which version of the file they came from.
+"""
+
+import contextlib
+import hashlib
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from nevel.base.logger import logger
+from nevel.data import locations
+from nevel.data.errors import MissingDataError, TransferError
+from nevel.formats.atomic import atomic_write, put_in_place
+from nevel.formats.errors import naming_file
+
+RECONNECTIONS = 5
+"""How often one call asks again for the rest of a file, provided that each try brought bytes."""
+
+Check = Callable[[Path], None]
+
+_PARTIAL, _OUT_OF_RANGE = 206, 416
+_RANGE = re.compile(r"bytes (\d{1,19})-\d+/(\d{1,19})")
+
+
+def transfer(
+    url: str, path: str | os.PathLike[str], replace: bool = False, check: Check | None = None
+) -> None:
+    """Save `url` as `path`, unless another process does so meanwhile and `replace` is off.
+
+    `check` is shown the complete file before it takes its place, and raises to discard it.
+    """
+    location, target = locations.locate(url), Path(os.path.realpath(path))
+    logger.info("Fetching %s.", url)
+    if os.path.exists(path) and not os.path.isfile(path):
+        with atomic_write(path) as device:
+            _copy(_whole(location), device)
+        return
+    with naming_file(path, instead_of=_part_path(target)), _claimed(target) as part:
+        if target.exists() and not replace:
+            part.discard()
+            return
+        try:
+            if locations.is_on_web(location):
+                _complete(url, part)
+            else:
+                part.restart(url, None)
+                _copy(_whole(location), part.file)
+        except MissingDataError:
+            part.discard()
+            raise
+        except TransferError as error:
+            if part.can_resume:
+                raise TransferError(
+                    f"{error} The next try goes on from the {part.size:,} bytes in {part.path}."
+                ) from error
+            raise
+        part.finish(target, check)
+
+
+class _Part:
+    """The start of a file, open for appending. Only a part that is `shared` outlives a failure."""
+
+    def __init__(self, path: Path, file: BinaryIO, shared: bool) -> None:
+        self.path, self.file, self._shared = path, file, shared
+        self._note = path.with_suffix(".note")
+        self._gone = False
+
+    @property
+    def size(self) -> int:
+        return self.file.seek(0, os.SEEK_END)
+
+    @property
+    def can_resume(self) -> bool:
+        return self._shared and self._note.exists() and self.path.stat().st_size > 0
+
+    def version(self, url: str) -> str | None:
+        """What the server at `url` called the file that these bytes start."""
+        with contextlib.suppress(FileNotFoundError):
+            source, _, version = self._note.read_text("latin-1").partition(" ")
+            if source == _digest(url) and self.size:
+                return version
+        return None
+
+    def restart(self, url: str, version: str | None) -> None:
+        self._note.unlink(missing_ok=True)
+        self.file.truncate(0)
+        if version:
+            os.fsync(self.file.fileno())  # the new note must never describe the old bytes
+            self._note.write_text(f"{_digest(url)} {version}", "latin-1")
+
+    def finish(self, target: Path, check: Check | None) -> None:
+        self._note.unlink(missing_ok=True)
+        self.file.flush()
+        os.fsync(self.file.fileno())
+        if not self._shared:  # Windows renames no file that is open
+            self.file.close()
+        if check:
+            check(self.path)
+        put_in_place(self.path, target)
+        self._gone = True
+
+    def discard(self) -> None:
+        if not self._gone:
+            self._note.unlink(missing_ok=True)
+            if not self._shared:
+                with contextlib.suppress(OSError):
+                    self.file.close()
+            self.path.unlink(missing_ok=True)
+            self._gone = True
+
+    def leave(self) -> None:
+        if not self._gone and not self.can_resume:
+            self.discard()
+
+
+def _part_path(target: Path) -> Path:
+    return target.with_name(f".{target.name[:48]}.{_digest(target.name)[:8]}.part")
+
+
+def _digest(text: str) -> str:
+    """An address may hold a password or a signature, which is not to be left on the disk."""
+    return hashlib.sha256(os.fsencode(text)).hexdigest()
+
+
+@contextlib.contextmanager
+def _claimed(target: Path) -> Iterator[_Part]:
+    """The part of `target`, once nobody else has it. Without locks, a new one of our own."""
+    path = _part_path(target)
+    shared = _open_locked(path)
+    if shared is None:
+        path = path.with_suffix(f".{os.urandom(6).hex()}.part")
+    with shared or open(path, "xb") as file:
+        part = _Part(path, file, shared is not None)
+        try:
+            yield part
+        finally:
+            part.leave()
+
+
+def _open_locked(path: Path) -> BinaryIO | None:
+    if sys.platform == "win32":
+        return None
+    import fcntl
+
+    while True:
+        with contextlib.ExitStack() as stack:
+            flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW
+            file = stack.enter_context(open(os.open(path, flags, 0o666), "ab"))
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                logger.info("Waiting for another download of the same file.")
+                fcntl.flock(file, fcntl.LOCK_EX)
+            except OSError as error:
+                logger.debug("%s cannot be locked: %s", path, error)
+                path.unlink(missing_ok=True)
+                return None
+            with contextlib.suppress(FileNotFoundError):  # whoever had it may have renamed it
+                if os.path.samestat(os.fstat(file.fileno()), path.stat()):
+                    stack.pop_all()
+                    return file
+
+
+def _complete(url: str, part: _Part) -> None:
+    for tries_left in range(RECONNECTIONS, -1, -1):
+        response, total = _rest_of(url, part)
+        before = part.size
+        try:
+            with response:
+                _copy(locations.body_of(response, url), part.file, before, total)
+            if total and part.size != total:
+                raise TransferError(f"{url}: {part.size:,} of {total:,} bytes have arrived.")
+            return
+        except TransferError as error:
+            if not (tries_left and part.size > before and part.version(url)):
+                raise
+            logger.warning("%s Asking for the rest.", error)
+
+
+def _rest_of(url: str, part: _Part) -> tuple[Any, int]:
+    """A response that continues `part`, which is emptied if need be, and the whole size or 0."""
+    if version := part.version(url):
+        headers = {"Range": f"bytes={part.size}-", "If-Range": version}
+        response = locations.request(url, headers, tolerated=[_OUT_OF_RANGE])
+        span = _RANGE.fullmatch(response.headers.get("Content-Range", ""))
+        # Not every server heeds If-Range, so the version is compared here as well.
+        is_same = response.status == _PARTIAL and _version(response) in (version, None)
+        if is_same and span and int(span[1]) == part.size:
+            return response, int(span[2])
+        if response.status not in (_PARTIAL, _OUT_OF_RANGE):
+            return _from_the_start(url, part, response)
+        response.close()
+    return _from_the_start(url, part, locations.request(url))
+
+
+def _from_the_start(url: str, part: _Part, response: Any) -> tuple[Any, int]:
+    if response.status == _PARTIAL:
+        response.close()
+        raise TransferError(f"{url}: the server answers with a part, though asked for the whole.")
+    part.restart(url, _version(response))
+    return response, response.length or 0
+
+
+def _version(response: Any) -> str | None:
+    """What tells this content from a later one. A weak tag does not promise the same bytes."""
+    tag = response.headers.get("ETag")
+    return tag if tag and not tag.startswith("W/") else response.headers.get("Last-Modified")
+
+
+def _whole(location: locations.Location) -> Iterator[bytes]:
+    if isinstance(location, Path):
+        with locations.open_binary(location) as file:
+            yield from iter(lambda: file.read(1 << 20), b"")
+    else:
+        yield from locations.fetch(location)
+
+
+def _copy(pieces: Iterable[bytes], file: BinaryIO, done: int = 0, total: int = 0) -> None:
+    from nevel.base.display import progress_display
+
+    with progress_display("Fetching", "kB") as show:
+        for piece in pieces:
+            file.write(piece)
+            file.flush()
+            done += len(piece)
+            show(f"{done / 1e6:,.1f} MB", done // 1000, total // 1000)
