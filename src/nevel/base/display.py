@@ -6,16 +6,14 @@ import logging
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from rich import progress
 from rich.console import Console
 from rich.text import Text
 
 from nevel.base.logger import logger
-
-Listener = Callable[[str, int, int], None]
-"""Takes a status text, the steps done, and the steps in all, which are 0 if nobody knows."""
+from nevel.base.progress import Listener
 
 _SECONDS_BETWEEN_LINES = 30
 

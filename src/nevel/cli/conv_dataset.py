@@ -3,13 +3,20 @@
 import argparse
 from pathlib import Path
 
+from nevel.cli.counts import at_least
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-F", "--force", action="store_true", help="replace a cache that is there")
     add("-S", "--shuffle", action="store_true", help="store the samples in a shuffled order")
     add("-N", "--normalize", action="store_true", help="store images scaled to the range 0 to 1")
-    add("-t", "--num_of_threads", type=_count, help="threads that decode files (one for each core)")
+    add(
+        "-t",
+        "--num_of_threads",
+        type=at_least(0),
+        help="threads that decode files (one for each core)",
+    )
     add("source", help="a dataset's CSV file, or a cache folder")
     add("destination", type=Path, help="the cache folder to make; its name should end in .cache")
 
@@ -28,9 +35,3 @@ def run(arguments: argparse.Namespace) -> None:
             threads=arguments.num_of_threads,
             listener=listener,
         )
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"{text!r} is not a count")
-    return int(text)

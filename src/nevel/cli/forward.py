@@ -4,7 +4,8 @@ import argparse
 import json
 from pathlib import Path
 
-from nevel.cli.project_flags import add_context_flag, batch_size
+from nevel.cli.counts import batch_size
+from nevel.cli.project_flags import add_context_flag
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from nevel.base.display import is_quiet, progress_display
-    from nevel.cli.display import print_confusion
+    from nevel.cli.confusion_table import print_confusion
     from nevel.project import Project, evaluate
 
     project = Project.load(arguments.config, arguments.param, arguments.context)

@@ -4,7 +4,8 @@ import argparse
 import json
 from pathlib import Path
 
-from nevel.cli.project_flags import add_context_flag, batch_size
+from nevel.cli.counts import batch_size
+from nevel.cli.project_flags import add_context_flag
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

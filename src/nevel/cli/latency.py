@@ -6,7 +6,8 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nevel.cli.project_flags import add_context_flag, at_least, batch_size
+from nevel.cli.counts import at_least, batch_size
+from nevel.cli.project_flags import add_context_flag
 
 if TYPE_CHECKING:
     from nevel.formats.messages import Message

@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from nevel.cli.project_flags import add_context_flag, at_least
+from nevel.cli.counts import at_least
+from nevel.cli.project_flags import add_context_flag
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import argparse
 import math
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from nevel.cli.counts import at_least
 
 if TYPE_CHECKING:
     from nevel.project import Project
@@ -61,20 +62,6 @@ def load_project(arguments: argparse.Namespace, save_best: bool | None = None) -
     )
     project = Project.load(arguments.config, arguments.param, arguments.context, overrides.datasets)
     return overrides.apply(project)
-
-
-def at_least(least: int) -> Callable[[str], int]:
-    def count(text: str) -> int:
-        if not text.isdecimal() or not least <= int(text) < 2**32:
-            raise argparse.ArgumentTypeError(f"{text!r} is not a count from {least} to 2^32 - 1")
-        return int(text)
-
-    return count
-
-
-def batch_size(text: str) -> int | None:
-    """None for -1, which keeps the model's own."""
-    return None if text == "-1" else at_least(1)(text)
 
 
 def _named(text: str) -> tuple[str | None, str]:

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from nevel.cli.project_flags import at_least
+from nevel.cli.counts import at_least
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,7 +7,8 @@ import logging
 from pathlib import Path
 
 from nevel.base.logger import logger
-from nevel.cli.project_flags import add_project_flags, at_least, load_project
+from nevel.cli.counts import at_least
+from nevel.cli.project_flags import add_project_flags, load_project
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from nevel.base.logger import logger
-from nevel.data.creation import CreateCache, Listener, cache_files, write_folder
+from nevel.base.progress import Listener
+from nevel.data.creation import CreateCache, cache_files, write_folder
 from nevel.data.errors import DataError
 from nevel.data.locations import extension, locate
 from nevel.data.sources import CacheDataSource

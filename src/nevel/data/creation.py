@@ -6,12 +6,13 @@ import io
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from nevel.base.config import setting
+from nevel.base.progress import Listener
 from nevel.data import chunks, order, staleness
 from nevel.data.errors import DataError, DataSourceWithFileCacheError
 from nevel.data.folders import INDEX, ORDER, VARIABLES
@@ -20,9 +21,6 @@ from nevel.data.source import Batch, DataSource, is_stored, read, stack
 from nevel.data.sources import CacheDataSource, CsvDataSource
 from nevel.data.staleness import ORIGINAL, SIZES, SOURCE
 from nevel.formats.atomic import atomic_write
-
-Listener = Callable[[str, int, int], object]
-"""Is told a status, the samples that are done, and how many there are."""
 
 _RECORDS = (INDEX, VARIABLES, ORDER, ORIGINAL, SOURCE, SIZES)
 _CHUNK = re.compile(r"cache_\d{8,}_\d{8,}\.(npy|h5)")

@@ -6,11 +6,11 @@ import threading
 import urllib.error
 import urllib.parse
 import urllib.request
-from collections.abc import Callable
 from pathlib import Path
 
 from nevel.base.errors import NevelError
 from nevel.base.extras import import_extra
+from nevel.base.progress import Listener
 
 _KEYS = ("access_key_id", "secret_access_key", "session_token")
 _SECONDS, _REPLY_BYTES = 60, 2**20
@@ -20,10 +20,8 @@ class UploadError(NevelError, OSError):
     """A server that cannot be reached, or that refuses. The message never holds the token."""
 
 
-def upload(
-    archive: Path, endpoint: str, token: str, listener: Callable[[str, int, int], None]
-) -> str:
-    """Upload a tar file, and return its S3 URL. `listener` is told a status, bytes done and all."""
+def upload(archive: Path, endpoint: str, token: str, listener: Listener) -> str:
+    """Upload a tar file, and return its S3 URL. `listener` counts bytes."""
     boto3, errors = import_extra("boto3", "s3"), import_extra("botocore.exceptions", "s3")
     size, sent, lock = archive.stat().st_size, 0, threading.Lock()
     grant = _ask(endpoint, encrypted_text=token, dataset_name=archive.stem, dataset_size=size)

@@ -3,12 +3,13 @@
 import io
 import os
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from PIL import Image
 
+from nevel.base.progress import Listener
 from nevel.data.errors import DataError
 from nevel.imagenet.errors import PictureError
 from nevel.imagenet.listing import Entry
@@ -26,7 +27,7 @@ def pack(
     path: Path,
     resize: int | None = None,
     quality: int | None = None,
-    listener: Callable[[str, int, int], None] | None = None,
+    listener: Listener | None = None,
 ) -> None:
     """Write `path` and its .idx file, with the records in the order of `entries`.
 

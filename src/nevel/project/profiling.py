@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from nevel.base.progress import Listener
 from nevel.graph import Function, walk
 from nevel.measure.timing import CpuTimerCallback
 from nevel.measure.trace import Span, write_trace
@@ -14,7 +15,7 @@ from nevel.project.errors import within
 from nevel.project.history import Goal
 from nevel.project.optimizer import Optimizer
 from nevel.project.outputs import csv_file
-from nevel.project.progress import Listener, Progress
+from nevel.project.progress import Progress
 from nevel.project.project import Project
 from nevel.project.trainer import Trainer
 

@@ -2,14 +2,11 @@
 
 import math
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
+from nevel.base.progress import Listener
 from nevel.formats.atomic import atomic_write
-
-Listener = Callable[[str, int, int], None]
-"""Takes a status text, the steps done, and the steps in all."""
 
 
 class Progress:

@@ -9,6 +9,7 @@ from typing import Any
 
 from nevel.base.errors import Interrupted
 from nevel.base.logger import logger
+from nevel.base.progress import Listener
 from nevel.distributed import NodeTimeInfoCollector
 from nevel.formats.errors import listing
 from nevel.project import pictures
@@ -18,7 +19,7 @@ from nevel.project.errors import DivergenceError, ProjectError, within
 from nevel.project.folder import RunFolder
 from nevel.project.history import Epoch, Goal
 from nevel.project.interrupts import Interrupts
-from nevel.project.progress import Listener, Progress
+from nevel.project.progress import Progress
 from nevel.project.project import Project
 from nevel.project.results import Results
 from nevel.project.resuming import find_run

@@ -6,7 +6,7 @@ import tarfile
 import time
 from pathlib import Path
 
-from nevel.data.creation import Listener
+from nevel.base.progress import Listener
 from nevel.data.dataset import CsvDataset
 from nevel.data.errors import MissingDataError
 from nevel.data.loaders import names_file

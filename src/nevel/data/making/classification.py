@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from nevel.base.logger import logger
-from nevel.data.creation import Listener
+from nevel.base.progress import Listener
 from nevel.data.errors import DataError
 from nevel.data.making import pictures
 from nevel.data.making.framing import Frame

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from nevel.base.logger import logger
-from nevel.data.creation import Listener
+from nevel.base.progress import Listener
 from nevel.data.errors import DataError
 from nevel.data.making import boxes, pictures
 from nevel.data.making.framing import Frame, reframed

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from nevel.base.logger import logger
-from nevel.data.creation import Listener
+from nevel.base.progress import Listener
 from nevel.data.errors import DataError, MissingDataError
 from nevel.data.making.framing import Frame
 from nevel.formats.atomic import atomic_write

@@ -1,4 +1,4 @@
-"""A confusion matrix for people to look at."""
+"""A confusion matrix, as a table on stdout."""
 
 from rich import box
 from rich.console import Console
@@ -11,7 +11,7 @@ _MOST_CLASSES_SHOWN = 12
 
 
 def print_confusion(confusion: Confusion) -> None:
-    """The accuracy and, if it fits a terminal, the matrix, on stdout."""
+    """The accuracy and, if it fits a terminal, the matrix."""
     console = Console(highlight=False, markup=False, emoji=False)
     if confusion.classes <= _MOST_CLASSES_SHOWN:
         table = Table(f"{confusion.label} \\ {confusion.output}", box=box.SIMPLE_HEAD)
