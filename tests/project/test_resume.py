@@ -210,11 +210,12 @@ def test_a_best_model_newer_than_the_checkpoint_stays(shop, best_at_2):
     assert shop.weight() == pytest.approx(weights[2])
 
 
+@pytest.mark.parametrize("flags", [[], ["--report-rate"]])
 def test_a_checkpoint_without_our_members_takes_its_best_error_from_the_report(
-    shop, best_at_2, caplog
+    shop, best_at_2, caplog, flags
 ):
     text, weights = best_at_2
-    shop.train(text)
+    shop.train(text, *flags)
     for path in Path("out").glob("*.nnp"):
         model = read_model(path)
         model.attachments = {}

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from nevel.base.logger import logger
+from nevel.project import monitoring_report
 from nevel.project.errors import ProjectError
 
 _CHECKPOINT = re.compile(r"results_current_(\d+)\.nnp")
@@ -19,7 +20,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.best = path / "results.nnp"
-        self.report = path / "monitoring_report.yml"
+        self.report = path / monitoring_report.NAME
         self.status = path / "status.json"
         self.curve = path / "learning_curve.png"
 

@@ -5,13 +5,12 @@ import math
 import time
 from typing import Any
 
-import yaml
-
 from nevel.formats.atomic import atomic_write
 from nevel.formats.model import write_model
 from nevel.project.checkpoint import epoch_as_attachments
 from nevel.project.folder import RunFolder
 from nevel.project.history import Epoch
+from nevel.project.monitoring_report import entry_for
 from nevel.project.trainer import Trainer
 
 _CHECKPOINT_EPOCHS, _CHECKPOINT_SECONDS = 10, 180
@@ -28,10 +27,10 @@ class Results:
         self._report_time = -math.inf
         self._checkpoint_time = time.monotonic()
         self._checkpoint_epoch = self._state.epochs - _CHECKPOINT_EPOCHS  # due after one more
-        self._entries = [self._entry(epoch) for epoch in self._state.history]
+        self._entries = [entry_for(epoch, self._report_rates) for epoch in self._state.history]
 
     def add(self, epoch: Epoch) -> None:
-        self._entries.append(self._entry(epoch))
+        self._entries.append(entry_for(epoch, self._report_rates))
         if time.monotonic() - self._report_time >= _REPORT_SECONDS:
             self.report("running")
 
@@ -87,12 +86,6 @@ class Results:
                 file.write(json.dumps(status).encode() + b"\n")
         self._report_time = time.monotonic()
         return status
-
-    def _entry(self, epoch: Epoch) -> str:
-        values: dict[str, Any] = {"cost": epoch.cost, **epoch.scores}
-        if self._report_rates:
-            values["learning_rate"] = epoch.rates
-        return yaml.safe_dump({epoch.number - 1: values}, sort_keys=False)
 
 
 def _plain(value: Any) -> Any:

@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-import yaml
-
 from nevel.base.logger import logger
 from nevel.formats.errors import ModelError
 from nevel.formats.messages import Message
 from nevel.formats.model import read_model
+from nevel.project import monitoring_report
 from nevel.project.checkpoint import RunState, epoch_from_attachments
 from nevel.project.errors import ProjectError
 from nevel.project.folder import RunFolder
@@ -110,12 +109,9 @@ def _from_report(report: Path, state: RunState) -> RunState:
     if not report.exists():
         return state
     try:
-        entries = yaml.safe_load(report.read_bytes()) or {}
-        epochs = [
-            Epoch(key + 1, float(values.pop("cost")), {n: float(v) for n, v in values.items()})
-            for key, values in sorted(entries.items())
-        ]
-    except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError) as error:
+        entries = sorted(monitoring_report.read(report).items())
+        epochs = [Epoch(number, values.pop("cost"), values) for number, values in entries]
+    except (ProjectError, KeyError) as error:
         raise ModelError(f"{report}: this is no monitoring report. Move it away.") from error
     state.history = [epoch for epoch in epochs if epoch.number <= state.epochs]
     monitored = [epoch for epoch in reversed(epochs) if state.goal.monitor in epoch.scores]

@@ -5,16 +5,14 @@ import math
 import os
 from pathlib import Path
 
-import yaml
-
-from nevel.formats import limits, streams
 from nevel.formats.messages import Message
 from nevel.formats.model import read_model
+from nevel.project import monitoring_report
 from nevel.project.errors import ProjectError
 from nevel.project.history import DEFAULT_MONITOR
 
 SEARCH_DEPTH = 3
-CURVES, PREDICTIONS = "monitoring_report.yml", "output_result.csv"
+CURVES, PREDICTIONS = monitoring_report.NAME, "output_result.csv"
 
 Curve = dict[int, float]
 """By epoch, from 1."""
@@ -66,13 +64,7 @@ def _proto(folder: Path) -> Message | None:
 
 def _curves(path: Path) -> dict[str, Curve]:
     curves: dict[str, Curve] = {}
-    try:
-        entries = yaml.safe_load(streams.read_bytes(path, limits.TEXT_BYTES)) or {}
-        for epoch, values in entries.items():
-            for name, value in values.items():
-                if not isinstance(value, dict):  # the learning rates
-                    curves.setdefault(str(name), {})[int(epoch) + 1] = float(value)
-    except (yaml.YAMLError, AttributeError, TypeError, ValueError, RecursionError) as error:
-        cause = " ".join(str(error).split())[:200]
-        raise ProjectError(f"{path} is not a list of epochs with their values: {cause}") from None
+    for epoch, values in monitoring_report.read(path).items():
+        for name, value in values.items():
+            curves.setdefault(name, {})[epoch] = value
     return curves
