@@ -78,6 +78,12 @@ def test_the_matrix_and_the_most_confident_mistakes_with_their_images():
     assert [(e.size, e.getpixel((0, 0))) for e in shown] == [((128, 64), 20), ((128, 64), 10)]
 
 
+def test_the_page_s_folder_is_made():
+    write("a/monitoring_report.yml", "0: {cost: 4}\n")
+    assert main(["report", "a", "-o", "pages/new/a.html"]) == 0
+    assert [each["aria-label"] for each in Page("pages/new/a.html").all("svg")] == ["cost"]
+
+
 def test_a_regression_shows_its_largest_errors():
     write("output_result.csv", "x,y,y'\n1,0.5,1.5\n2,2,5\n3,4,4\n")
     page = report("--worst", "1")

@@ -6,8 +6,8 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, tostring
 
 from nevel.console import locations
-from nevel.formats.atomic import atomic_write
 from nevel.formats.errors import ModelError
+from nevel.formats.streams import write_bytes
 from nevel.report import charts, evaluation, network
 from nevel.report.markup import Child, note, table, tag
 from nevel.report.predictions import Predictions
@@ -55,8 +55,8 @@ def write_report(root: Path, path: Path, worst: int = 12, images: Sequence[Path]
     curves = tag("div", *(charts.chart(measure, runs) for measure in measures), class_="charts")
     body: list[Child] = [table(_HEADINGS, summaries)]
     body += [tag("h2", "Learning curves"), curves] if measures else []
-    with atomic_write(path) as file:
-        file.write(_document(root.resolve().name, [*body, tag("h2", "Runs"), *details]))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_bytes(path, _document(root.resolve().name, [*body, tag("h2", "Runs"), *details]))
 
 
 def _evaluation(run: Run, worst: int, folders: Sequence[Path]) -> tuple[list[str], list[Element]]:
