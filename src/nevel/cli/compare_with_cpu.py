@@ -13,9 +13,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from nevel.data.csv_output import csv_file
     from nevel.project import Project
     from nevel.project.comparison import Difference, compare_steps
-    from nevel.project.outputs import csv_file
 
     reference = Project.load(
         arguments.config2 or arguments.config,

@@ -15,7 +15,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import IO, Any
 
 from nevel.formats import solver_state, streams
-from nevel.formats.atomic import atomic_write
 from nevel.formats.errors import UnknownFormatError
 from nevel.formats.model import FORMATS, TEXT_FORMATS, Model, as_proto, read_model, write_model
 from nevel.graph import Variable
@@ -67,8 +66,7 @@ def get_file_handle_save(path: streams.File, ext: str) -> Iterator[Any]:
         with _in_format(draft, ext, "w") as handle:
             yield handle
         data = draft.getvalue()
-    with atomic_write(path) as file:
-        file.write(data.encode() if isinstance(data, str) else data)
+    streams.write_bytes(path, data.encode() if isinstance(data, str) else data)
 
 
 def _in_format(file: IO[Any], ext: str, mode: Any) -> contextlib.AbstractContextManager[Any]:

@@ -5,7 +5,7 @@ import datetime
 import os
 from collections.abc import Callable
 
-from nevel.formats.atomic import atomic_write
+from nevel.formats.streams import write_bytes
 
 
 @dataclasses.dataclass
@@ -31,8 +31,7 @@ def progress(state: str | None, progress: float = 0.0) -> None:
     """Report a text and the share that is done. The file follows once a second; None empties it."""
     now = datetime.datetime.now()
     if shared.file and (state is None or (now - shared.written).total_seconds() >= 1):
-        with atomic_write(shared.file) as file:
-            file.write(b"" if state is None else f"{state} ({progress:.2%})".encode())
+        write_bytes(shared.file, b"" if state is None else f"{state} ({progress:.2%})".encode())
         shared.written = now
     if shared.callback is not None:
         shared.callback(state, progress)

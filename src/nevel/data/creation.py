@@ -1,12 +1,10 @@
 """Writing a cache folder, wholly or not at all."""
 
 import contextlib
-import csv
-import io
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +12,14 @@ import numpy as np
 from nevel.base.config import setting
 from nevel.base.progress import Listener
 from nevel.data import chunks, order, staleness
+from nevel.data.csv_output import as_csv
 from nevel.data.errors import DataError, DataSourceWithFileCacheError
 from nevel.data.folders import INDEX, ORDER, VARIABLES
 from nevel.data.locations import read_bytes
 from nevel.data.source import Batch, DataSource, is_stored, read, stack
 from nevel.data.sources import CacheDataSource, CsvDataSource
 from nevel.data.staleness import ORIGINAL, SIZES, SOURCE
-from nevel.formats.atomic import atomic_write
+from nevel.formats.streams import write_bytes
 
 _RECORDS = (INDEX, VARIABLES, ORDER, ORIGINAL, SOURCE, SIZES)
 _CHUNK = re.compile(r"cache_\d{8,}_\d{8,}\.(npy|h5)")
@@ -77,12 +76,11 @@ def write_folder(
             counts[name] = len(positions)
             if listener:
                 listener(f"row {end} of {source.size}", end, source.size)
-        records = {INDEX: _table(counts.items()), **provenance}
+        records = {INDEX: as_csv(counts.items()), **provenance}
         if file_format == ".npy":
-            records[VARIABLES] = _table([name] for name in source.variables)
+            records[VARIABLES] = as_csv([name] for name in source.variables)
         for name, content in records.items():
-            with atomic_write(draft / name) as file:
-                file.write(content)
+            write_bytes(draft / name, content)
 
 
 def cache_files(folder: Path) -> list[Path]:
@@ -135,14 +133,14 @@ def _provenance(source: DataSource, folder: Path) -> dict[str, bytes]:
     """The records that tie the samples to the rows of a CSV file, if they come from one."""
     if isinstance(source, CsvDataSource):
         dataset = source._dataset.path
-        records = {ORIGINAL: read_bytes(dataset), ORDER: _table(enumerate(source.order))}
+        records = {ORIGINAL: read_bytes(dataset), ORDER: as_csv(enumerate(source.order))}
         if isinstance(dataset, Path):
             records |= staleness.records(folder, dataset, source._dataset.file_names)
         return records
     if isinstance(source, CacheDataSource):
         original, rows = source._folder.original(), source._folder.original_rows()
         if original is not None and rows is not None:
-            return {ORIGINAL: original, ORDER: _table(enumerate(rows[source.order]))}
+            return {ORIGINAL: original, ORDER: as_csv(enumerate(rows[source.order]))}
     return {}
 
 
@@ -175,9 +173,3 @@ def _file_format() -> str:
         return text
 
     return setting("DATA_ITERATOR", "cache_file_format", known)
-
-
-def _table(rows: Iterable[Iterable[object]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    return text.getvalue().encode()

@@ -1,6 +1,5 @@
 """Protobuf messages in their binary and text forms, and the arrays inside them."""
 
-import codecs
 import math
 from typing import Any, TypeAlias
 
@@ -8,7 +7,7 @@ import numpy as np
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
-from nevel.formats import limits, plain_text
+from nevel.formats import limits, plain_text, streams
 from nevel.formats.errors import ModelError, ProtobufError, TextError, likely_format
 
 Message: TypeAlias = Any
@@ -53,9 +52,8 @@ def encode_text(message: Message) -> bytes:
 def _as_text(data: bytes, name: str) -> str:
     if data.startswith((b"\x89HDF", b"PK\x03\x04", b"version https://")):
         raise TextError(f"{name}: not a text model. {likely_format(data)}")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return data.decode("utf-16" if wide else "utf-8-sig")
+        return streams.unicode_of(data)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise TextError(

@@ -74,8 +74,7 @@ def _read_index(path: Path) -> dict[str, tuple[np.dtype, bool]]:
 
 
 def _read_array(path: Path, dtype: np.dtype) -> np.ndarray:
-    wide = (data := streams.read_bytes(path)).startswith((b"\xff\xfe", b"\xfe\xff"))
-    text = data.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+    text = streams.unicode_of(streams.read_bytes(path), errors="replace")
     lines = ((number, line.strip()) for number, line in enumerate(text.splitlines(), 1))
     filled = ((number, line) for number, line in lines if line)
     number, head = next(filled, (1, ""))

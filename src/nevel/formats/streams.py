@@ -1,5 +1,6 @@
 """Bytes to and from whatever a caller passes as a file: a name, a `Path` or a file object."""
 
+import codecs
 import io
 import os
 import re
@@ -26,6 +27,16 @@ def name_of(file: File) -> str:
         return os.fspath(file)
     name = getattr(file, "name", None)
     return name if isinstance(name, str) else f"<{type(file).__name__}>"
+
+
+def names_of(files: Iterable[File]) -> str:
+    return ", ".join(map(name_of, files))
+
+
+def unicode_of(data: bytes, errors: str = "strict") -> str:
+    """Text in UTF-8 or, with a byte order mark, in UTF-16."""
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if wide else "utf-8-sig", errors)
 
 
 def suffix_of(name: str) -> str:

@@ -74,7 +74,7 @@ class NnpLoader:
         extension: str = ".nntxt",
     ) -> None:
         files = streams.as_list(filepath)
-        self._name = ", ".join(map(streams.name_of, files))
+        self._name = streams.names_of(files)
         model = read_model(files, extension)
         if not model.proto.network:
             raise ModelError(f"{self._name}: it holds no network.")

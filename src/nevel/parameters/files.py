@@ -32,7 +32,7 @@ def load_parameters(
     parameters only with `needs_proto`.
     """
     files = streams.as_list(path)
-    name = ", ".join(map(streams.name_of, files))
+    name = streams.names_of(files)
     model = read_model(files, extension)
     if strict and (missing := get_parameters(grad_only=False).keys() - model.parameters.keys()):
         raise ModelError(f"{name}: it lacks the parameters {listing(sorted(missing))}.")

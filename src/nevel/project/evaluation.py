@@ -11,6 +11,7 @@ import numpy as np
 
 from nevel.base.logger import logger
 from nevel.base.progress import Listener
+from nevel.data.csv_output import csv_file
 from nevel.formats.model import FORMATS
 from nevel.formats.streams import suffix_of
 from nevel.graph import Variable
@@ -19,7 +20,7 @@ from nevel.project.confusion import Confusion, find_labels
 from nevel.project.datasets import Dataset, find_sources, open_dataset, reading
 from nevel.project.errors import ProjectError, within
 from nevel.project.executor import Executor, trained_executors
-from nevel.project.outputs import OutputColumns, csv_file
+from nevel.project.outputs import OutputColumns
 from nevel.project.progress import Progress
 from nevel.project.project import Project
 

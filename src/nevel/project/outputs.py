@@ -1,17 +1,12 @@
 """An executor's outputs as cells of the result table, with files for matrices and images."""
 
-import codecs
-import contextlib
-import csv
 import math
-from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from nevel.array import Shape
 from nevel.base.logger import logger
-from nevel.data.notation import as_text
 from nevel.formats.atomic import atomic_write
 from nevel.media.images import write_image
 
@@ -56,14 +51,6 @@ class OutputColumns:
         folder = Path(self._subfolder, f"{self._number}_{row // _FILES_PER_FOLDER:04d}")
         (self._outdir / folder).mkdir(parents=True, exist_ok=True)
         return ("" if folder.is_absolute() else "./") + (folder / name).as_posix()
-
-
-@contextlib.contextmanager
-def csv_file(path: Path) -> Iterator[Callable[[Iterable[str]], object]]:
-    """A function that writes a row. No cell becomes a formula in a spreadsheet."""
-    with atomic_write(path) as file:
-        writer = csv.writer(codecs.getwriter("utf-8")(file), lineterminator="\n")
-        yield lambda cells: writer.writerow(map(as_text, cells))
 
 
 def _texts(values: np.ndarray) -> list[str]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from nevel.base.progress import Listener
+from nevel.data.csv_output import csv_file
 from nevel.graph import Function, walk
 from nevel.measure.timing import CpuTimerCallback
 from nevel.measure.trace import Span, write_trace
@@ -14,7 +15,6 @@ from nevel.project.datasets import Datasets
 from nevel.project.errors import within
 from nevel.project.history import Goal
 from nevel.project.optimizer import Optimizer
-from nevel.project.outputs import csv_file
 from nevel.project.progress import Progress
 from nevel.project.project import Project
 from nevel.project.trainer import Trainer

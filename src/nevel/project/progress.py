@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from nevel.base.progress import Listener
-from nevel.formats.atomic import atomic_write
+from nevel.formats.streams import write_bytes
 
 
 class Progress:
@@ -41,6 +41,5 @@ class Progress:
 
     def _write(self, text: str) -> None:
         if self._path:
-            with atomic_write(self._path) as file:
-                file.write(text.encode())
+            write_bytes(self._path, text.encode())
         self._written = time.monotonic()

@@ -5,8 +5,8 @@ import math
 import time
 from typing import Any
 
-from nevel.formats.atomic import atomic_write
 from nevel.formats.model import write_model
+from nevel.formats.streams import write_bytes
 from nevel.project.checkpoint import epoch_as_attachments
 from nevel.project.folder import RunFolder
 from nevel.project.history import Epoch
@@ -70,8 +70,7 @@ class Results:
     def report(self, outcome: str, message: str | None = None) -> dict[str, Any]:
         """Bring the report and the status up to date, and return the status."""
         if self._entries and self._team.writes:
-            with atomic_write(self._folder.report) as file:
-                file.write("".join(self._entries).encode())
+            write_bytes(self._folder.report, "".join(self._entries).encode())
         state = self._state
         status = {
             "state": outcome,
@@ -82,8 +81,7 @@ class Results:
             "history": [_plain(vars(epoch)) for epoch in state.history],
         }
         if self._team.writes:
-            with atomic_write(self._folder.status) as file:
-                file.write(json.dumps(status).encode() + b"\n")
+            write_bytes(self._folder.status, json.dumps(status).encode() + b"\n")
         self._report_time = time.monotonic()
         return status
 

@@ -7,11 +7,11 @@ import time
 from pathlib import Path
 
 from nevel.base.progress import Listener
+from nevel.data.csv_output import as_csv
 from nevel.data.dataset import CsvDataset
 from nevel.data.errors import MissingDataError
 from nevel.data.loaders import names_file
 from nevel.data.making.pictures import protect
-from nevel.data.making.tables import as_csv
 from nevel.data.notation import as_text
 from nevel.data.spelling import as_on_disk
 from nevel.formats.atomic import atomic_write

@@ -7,10 +7,11 @@ import numpy as np
 
 from nevel.base.logger import logger
 from nevel.base.progress import Listener
+from nevel.data.csv_output import write_rows
 from nevel.data.errors import DataError
 from nevel.data.making import boxes, pictures
 from nevel.data.making.framing import Frame, reframed
-from nevel.data.making.tables import Split, write_rows
+from nevel.data.making.tables import Split
 
 MAX_PLACES = 2**22
 """Anchors times cells, for one image."""

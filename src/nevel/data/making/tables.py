@@ -1,17 +1,15 @@
 """Share a dataset's rows between one or two CSV files."""
 
-import csv
-import io
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from nevel.data.csv_output import write_rows
 from nevel.data.errors import DataError
 from nevel.data.order import DEFAULT_SEED
-from nevel.formats.atomic import atomic_write
 
 
 @dataclass(frozen=True)
@@ -59,17 +57,6 @@ class Split:
     def _shares(self) -> tuple[int, int]:
         first = 100 - (self.second_share or 0) if self.first_share is None else self.first_share
         return first, 100 - first if self.second_share is None else self.second_share
-
-
-def write_rows(path: Path, rows: Iterable[Iterable[object]]) -> None:
-    with atomic_write(path) as file:
-        file.write(as_csv(rows, "\n"))
-
-
-def as_csv(rows: Iterable[Iterable[object]], line_ending: str) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, lineterminator=line_ending).writerows(rows)
-    return text.getvalue().encode()
 
 
 def _cell(value: Path | int, folder: Path) -> str | int:

@@ -187,7 +187,7 @@ def load(
     Those that the files lack are drawn from `rng` when a network is first built.
     """
     files = streams.as_list(filename)
-    model, name = read_model(files, extension), ", ".join(map(streams.name_of, files))
+    model, name = read_model(files, extension), streams.names_of(files)
     if exclude_parameter:
         model.parameters.clear()
     if parameter_only:

@@ -188,7 +188,7 @@ def _loading(
 ) -> Iterator[_Opened]:
     """Read the files. Their parameters and context take effect if the block ends well."""
     files = streams.as_list(filenames)
-    name, model = ", ".join(map(streams.name_of, files)), read_project(files, extension, {})
+    name, model = streams.names_of(files), read_project(files, extension, {})
     if exclude_parameter:
         model.parameters.clear()
     if parameter_only:
