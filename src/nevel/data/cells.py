@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from nevel.base.config import positive, setting
+from nevel.base.cores import own_cores
 from nevel.base.errors import NevelError
 from nevel.data import loaders
 from nevel.data.cache import ArrayCache
 from nevel.data.errors import DataError, MissingDataError, TransferError
 from nevel.data.locations import Location, extension, open_beside
 from nevel.data.table import place
-from nevel.data.threads import cores, for_each, for_each_light
+from nevel.data.threads import for_each, for_each_light
 
 _OURS = frozenset(loaders.LOADERS.values())
 _HEAVY = 1 << 16
@@ -32,7 +33,7 @@ class CellFiles:
         self.path, self.normalize, self._cache = path, normalize, cache
         self.threads = setting("DATA_ITERATOR", "data_source_file_cache_num_of_threads", positive)
         if not isinstance(path, str):  # only a server keeps more threads busy than there are cores
-            self.threads = min(self.threads, cores())
+            self.threads = min(self.threads, len(own_cores()))
 
     def read(self, cells: Sequence[Cell], like: tuple[Cell, np.ndarray] | None) -> np.ndarray:
         """A new array with these files. They must be `like` a given one, or else like the first."""

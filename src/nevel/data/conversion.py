@@ -8,6 +8,7 @@ from nevel.data.creation import CreateCache, cache_files, write_folder
 from nevel.data.errors import DataError
 from nevel.data.locations import extension, locate
 from nevel.data.sources import CacheDataSource
+from nevel.data.spelling import is_litter
 
 
 def convert(
@@ -43,13 +44,8 @@ def _check_replaceable(folder: Path, replace: bool) -> None:
     if not folder.is_dir():
         raise DataError(f"{folder} is a file. Name a new folder.")
     cache = set(cache_files(folder))
-    others = [each.name for each in folder.iterdir() if each not in cache and not _is_litter(each)]
+    others = [p.name for p in folder.iterdir() if p not in cache and not is_litter(p.name)]
     if others:
         raise DataError(f"{folder} holds {min(others)}, which is no cache's. Name a new folder.")
     if not replace:
         raise DataError(f"{folder} exists. Pass -F to replace it.")
-
-
-def _is_litter(path: Path) -> bool:
-    """File managers leave these anywhere. They stay."""
-    return path.name.startswith(".") or path.name.lower() in ("thumbs.db", "desktop.ini")

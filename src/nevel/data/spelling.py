@@ -1,9 +1,14 @@
-"""Find a file by a name that matches it on Windows and macOS, but not letter for letter."""
+"""File names as Windows and macOS treat them: which ones match, and which they add themselves."""
 
 import functools
 import os
 import unicodedata
 from pathlib import Path
+
+
+def is_litter(name: str) -> bool:
+    """Whether the system or an archiver put it there, and not a person."""
+    return name.startswith(".") or name.lower() in ("__macosx", "thumbs.db", "desktop.ini")
 
 
 def as_on_disk(path: Path) -> Path:

@@ -66,7 +66,3 @@ def for_each_light(job: Callable[[int], None], count: int, threads: int) -> None
         done, slow = done + 1, slow + 1 if time.perf_counter() - start > _SLOW else 0
     if done < count:
         for_each(lambda number: job(done + number), count - done, threads)
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

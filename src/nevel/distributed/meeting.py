@@ -13,6 +13,7 @@ import time
 from collections.abc import Collection, Sequence
 
 from nevel.base.config import above_zero, setting
+from nevel.base.cores import own_cores
 from nevel.base.lazy import torch
 from nevel.distributed.errors import DistributedError, named
 from nevel.distributed.launchers import LOOPBACK, Job, current_job
@@ -40,7 +41,7 @@ def meeting() -> Meeting:
     try:
         store = torch.distributed.PrefixStore(f"nevel/{job.name}", _open_store(job))
         own_address = LOOPBACK if job.is_on_one_host else _address_toward(job)
-        host, cores = socket.gethostname(), _own_cores()
+        host, cores = socket.gethostname(), own_cores()
         store.set(f"rank/{job.rank}", json.dumps([host, cores]))
         others = [json.loads(store.get(key)) for key in _await_ranks(store, job)]
     except (OSError, torch.distributed.DistError) as error:
@@ -58,12 +59,6 @@ def share_of(own: Collection[int], allowed: Sequence[Collection[int]]) -> int:
     """The threads for a rank that may use the cores `own`, given those of each rank on its host."""
     claims = collections.Counter(core for cores in allowed for core in cores)
     return max(len(own) ** 2 // sum(claims[core] for core in own), 1)
-
-
-def _own_cores() -> list[int]:
-    if hasattr(os, "sched_getaffinity"):
-        return sorted(os.sched_getaffinity(0))
-    return list(range(os.cpu_count() or 1))
 
 
 def _open_store(job: Job) -> torch.distributed.Store:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -11,11 +10,12 @@ import numpy as np
 
 from nevel.base.logger import logger
 from nevel.data.errors import DataError
+from nevel.data.spelling import as_on_disk, is_litter
 from nevel.formats.errors import listing
 from nevel.imagenet.lines import numbered_lines
+from nevel.media.images import FORMATS
 
-ENDINGS = {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
-ENDINGS |= {".jpe", ".jfif"}  # as Windows may name a JPEG
+ENDINGS = {*FORMATS, ".jpe", ".jfif"}  # as Windows may name a JPEG
 
 _KEYS, _LARGEST_LABEL = range(2**64), float(np.finfo(np.float32).max)
 
@@ -28,13 +28,17 @@ class Entry(NamedTuple):
 
 def class_names(root: Path) -> list[str]:
     """The folders in `root`. A class's label is its place in this list."""
-    return sorted(path.name for path in root.iterdir() if path.is_dir() and _shown(path.name))
+    return sorted(
+        path.name for path in root.iterdir() if path.is_dir() and not is_litter(path.name)
+    )
 
 
 def from_folders(root: Path) -> list[Entry]:
     """The images at any depth in each class folder, with keys from 0."""
     entries: list[Entry] = []
-    left_out = [path for path in sorted(root.iterdir()) if not path.is_dir() and _shown(path.name)]
+    left_out = [
+        path for path in sorted(root.iterdir()) if not path.is_dir() and not is_litter(path.name)
+    ]
     for label, name in enumerate(class_names(root)):
         before = len(entries)
         for path in _files(root / name):
@@ -80,16 +84,10 @@ def _entry(line: str, root: Path) -> Entry:
             "expected a whole number from 0 up, labels and a path, with tabs between them, but "
             f"found {line[:80]!r}"
         ) from None
-    for spelling in _spellings(name):
-        if (path := root / spelling).is_file():
+    for spelling in name, name.replace("\\", "/"):
+        if (path := as_on_disk(root / spelling)).is_file():
             return entry._replace(path=path)
     raise ValueError(f"there is no file {entry.path}")
-
-
-def _spellings(name: str) -> Iterator[str]:
-    """A path as written, and as it is meant if it comes from Windows or has macOS's accents."""
-    for path in (name, name.replace("\\", "/")):
-        yield from (path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path))
 
 
 def _unquoted(cell: str) -> str:
@@ -102,10 +100,5 @@ def _files(folder: Path, above: tuple[str, ...] = ()) -> Iterator[Path]:
     if (real := os.path.realpath(folder)) in above:
         raise DataError(f"{folder} is a link to a folder that contains it.")
     for path in sorted(folder.iterdir()):
-        if _shown(path.name):
+        if not is_litter(path.name):
             yield from _files(path, (*above, real)) if path.is_dir() else [path]
-
-
-def _shown(name: str) -> bool:
-    """Whether a person put it there, and not the system or an archiver."""
-    return not name.startswith(".") and name not in ("__MACOSX", "Thumbs.db", "desktop.ini")

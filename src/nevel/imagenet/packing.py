@@ -1,7 +1,6 @@
 """Pack image files into a .rec file. Each is decoded first, so that no bad one gets in."""
 
 import io
-import os
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from PIL import Image
 
+from nevel.base.cores import own_cores
 from nevel.base.progress import Listener
 from nevel.data.errors import DataError
 from nevel.imagenet.errors import PictureError
@@ -42,7 +42,7 @@ def pack(
             raise DataError(f"{entry.path}: {error}.") from error
 
     def records() -> Iterator[Record]:
-        threads = min(os.cpu_count() or 1, 16)
+        threads = min(len(own_cores()), 16)
         coming: deque[Future[Record]] = deque()
         with ThreadPoolExecutor(threads) as pool:
             for done in range(len(entries)):

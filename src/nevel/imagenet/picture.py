@@ -10,9 +10,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from nevel.imagenet import jpeg
 from nevel.imagenet.errors import PictureError
-from nevel.media.images.contract import MAX_PIXELS, TOO_LARGE
-
-FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+from nevel.media.images.contract import MAX_PIXELS, READ_FORMATS, TOO_LARGE
 
 _UPRIGHT = {  # what undoes each EXIF orientation
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -96,10 +94,10 @@ class Picture:
     @contextlib.contextmanager
     def _opened(self) -> Iterator[Image.Image]:
         try:
-            yield Image.open(io.BytesIO(self.data), formats=FORMATS)
+            yield Image.open(io.BytesIO(self.data), formats=READ_FORMATS)
         except UnidentifiedImageError:
             raise PictureError(
-                f"its {len(self.data):,} bytes are no image in {', '.join(FORMATS)}"
+                f"its {len(self.data):,} bytes are no image in {', '.join(READ_FORMATS)}"
                 if self.data
                 else "it holds no image"
             ) from None

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nevel.base.cores import own_cores
 from nevel.base.logger import logger
 from nevel.base.progress import Listener
 from nevel.data.errors import DataError, MissingDataError
@@ -97,7 +98,7 @@ def convert(
         return window
 
     windows = {}
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+    with ThreadPoolExecutor(min(len(own_cores()), 8)) as pool:
         try:
             results = zip(copies, pool.map(copy, copies), strict=True)
             for done, (source, window) in enumerate(results, start=1):

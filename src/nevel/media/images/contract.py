@@ -23,6 +23,8 @@ FORMATS = {
 }
 """The formats that can be written as well as read, by extension. DICOM is only read."""
 
+READ_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+"""The same, as Pillow is to try them: the commonest first."""
 MAX_PIXELS = 8192 * 8192
 """A larger image is refused from its header, before it is decoded."""
 TOO_LARGE = f"it has more than {MAX_PIXELS:,} pixels, which is the limit"

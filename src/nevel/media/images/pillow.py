@@ -9,12 +9,11 @@ import numpy as np
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from nevel.media.images import small_jpeg
-from nevel.media.images.contract import TOO_LARGE, Backend, Wishes, check_size
+from nevel.media.images.contract import READ_FORMATS, TOO_LARGE, Backend, Wishes, check_size
 from nevel.media.intensity import saturated
 
 METHODS = {method.name.lower(): method for method in Image.Resampling}
 
-_READ = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")  # the commonest are tried first
 # Pillow's name for a file's layout when a pixel has several 16-bit samples: channels, byte order.
 _DEEP_COLOR = re.compile(r"(\w{2,});16([BLN])")
 
@@ -54,7 +53,7 @@ class PilBackend(Backend):
 def open_header(file: BinaryIO) -> ImageFile.ImageFile | None:
     """The image, not yet decoded but known to be within the limit; None if the format is alien."""
     try:
-        image = Image.open(file, formats=_READ)
+        image = Image.open(file, formats=READ_FORMATS)
     except UnidentifiedImageError:
         return None
     except Image.DecompressionBombError as error:
@@ -97,7 +96,7 @@ def _deep_color(file: BinaryIO, channels: str, order: str, wishes: Wishes) -> np
     """Pillow keeps one byte of each 16-bit color sample. Asking for each in turn recovers both."""
 
     def read_as(layout: str) -> np.ndarray:
-        image = Image.open(file, formats=_READ)
+        image = Image.open(file, formats=READ_FORMATS)
         _set_layout(image, layout)
         return _pixels(image, wishes)
 
