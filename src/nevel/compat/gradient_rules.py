@@ -9,6 +9,7 @@ from nevel.compat import gradient_classes as named
 from nevel.functions import bases
 from nevel.functions.grad import BackwardRule, default_rule
 from nevel.graph import Variable, modes
+from nevel.graph.function import as_tuple
 from nevel.ops.derivative import SUFFIX
 
 SecondOrder = tuple[Variable, Variable, None, Variable]
@@ -39,7 +40,7 @@ def _rule_for_gradient(kind: type[named.NamedGradient]) -> BackwardRule:
         function.yielding(output_shapes)
         with modes.auto_forward(False):
             made = function(*inputs)
-        outputs = made if isinstance(made, tuple) else [made]
+        outputs = as_tuple(made)
         derive = default_rule(kind.of + SUFFIX)
         return derive(grad_inputs, inputs, input_shapes, outputs, output_shapes)
 

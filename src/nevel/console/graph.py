@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from nevel.array import Shape
+from nevel.base.ordering import sources_first
 from nevel.formats import limits, schema
 from nevel.formats.errors import ModelError
 from nevel.formats.messages import Message
@@ -125,12 +126,7 @@ class Graph:
 
     def _behind(self, results: Iterable[Value]) -> set[Value]:
         inputs_of = {step.output: step.inputs for step in self.steps}
-        found, waiting = set(), list(results)
-        while waiting:
-            if (value := waiting.pop()) not in found:
-                found.add(value)
-                waiting += inputs_of.get(value, ())
-        return found
+        return set(sources_first(results, lambda value: inputs_of.get(value, ()), set()))
 
 
 def loops_of(values: Sequence[Value]) -> Loops:

@@ -3,6 +3,7 @@
 import collections
 import copy
 
+from nevel.base.ordering import sources_first
 from nevel.formats import loops
 from nevel.formats.messages import Message
 
@@ -27,14 +28,8 @@ def _readers_first(functions: list[Message]) -> list[Message]:
     for index, function in enumerate(functions):
         for name in function.input:
             readers[name].append(index)
-    order, seen = [], set()
-    stack = [(-1, iter(range(len(functions))))]
-    while stack:
-        _, pending = stack[-1]
-        if (reader := next((each for each in pending if each not in seen), None)) is None:
-            order.append(stack.pop()[0])
-        else:
-            seen.add(reader)
-            following = [each for name in functions[reader].output for each in readers[name]]
-            stack.append((reader, iter(following)))
-    return [functions[index] for index in order[:-1]]
+
+    def following(index: int) -> list[int]:
+        return [each for name in functions[index].output for each in readers[name]]
+
+    return [functions[index] for index in sources_first(range(len(functions)), following, set())]

@@ -10,6 +10,7 @@ from nevel.array import NdArray
 from nevel.functions import bases
 from nevel.functions.wrappers import Operand, listed
 from nevel.graph import Variable
+from nevel.graph.function import as_tuple
 
 __all__ = ["gather_nd", "scatter_add", "scatter_nd", "slice", "sort", "split", "tile"]
 
@@ -57,8 +58,7 @@ def _filled(bounds: Iterable[int | None], defaults: list[int]) -> list[int]:
 
 def split(x: Operand, axis: int = 0) -> tuple[Any, ...]:
     """A tuple with one result for each position along `axis`, which they lack."""
-    parts = bases.split(x, axis)
-    return parts if isinstance(parts, tuple) else (parts,)
+    return as_tuple(bases.split(x, axis))
 
 
 def tile(x: Operand, reps: int | Iterable[int]) -> Any:

@@ -13,6 +13,7 @@ from nevel.base.errors import GraphError
 from nevel.functions import bases
 from nevel.functions.wrappers import Axes, Operand, ShapeError, checked_axes, listed
 from nevel.graph import Variable
+from nevel.graph.function import as_tuple
 from nevel.ops.declare import Communicator
 from nevel.ops.shapes import expect_shape, spanning
 
@@ -97,7 +98,7 @@ def _over_batch(
 
     rows = [None if term is None else bases.reshape(term, (1, channels)) for term in terms]
     found = apply(columns(x), Terms(*rows), None if z is None else columns(z), [1])
-    y, *statistics = found if isinstance(found, tuple) else [found]
+    y, *statistics = as_tuple(found)
     moved = bases.reshape(y, [x.shape[axis] for axis in order])
     y = bases.transpose(moved, list(map(order.index, range(x.ndim))))
     return (y, *(bases.reshape(each, statistic) for each in statistics)) if statistics else y

@@ -344,3 +344,8 @@ class Function:
 
     def __repr__(self) -> str:
         return self.name
+
+
+def as_tuple(made: Any) -> tuple[Any, ...]:
+    """What a call of a function has returned, be it one output or several."""
+    return made if isinstance(made, tuple) else (made,)

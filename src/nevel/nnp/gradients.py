@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from nevel.functions import bases
 from nevel.functions.grad import grad
 from nevel.graph import Function, Variable, modes, walk
+from nevel.graph.function import as_tuple
 from nevel.nnp.errors import ContentsError
 from nevel.nnp.gradient_formulas import COMPOSITES, FORMULAS, Terms
 from nevel.ops.call import Call, Source
@@ -27,7 +28,7 @@ def spelled_out(outputs: Sequence[Variable]) -> dict[Variable, Variable]:
                 made = [bases.identity(inputs[0])]
             elif inputs != node.inputs:
                 found = node(*inputs, n_outputs=len(node.results), auto_forward=False)
-                made = list(found) if isinstance(found, tuple) else [found]
+                made = list(as_tuple(found))
             else:
                 continue
         new.update(zip(node.outputs, made, strict=True))

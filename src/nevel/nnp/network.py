@@ -14,6 +14,7 @@ from nevel.formats import limits, loops, wiring
 from nevel.formats.errors import ModelError
 from nevel.formats.messages import Message
 from nevel.graph import Function, Variable, modes
+from nevel.graph.function import as_tuple
 from nevel.nnp.arguments import read_arguments, sized_arguments
 from nevel.nnp.initial import initial_values
 from nevel.ops import REGISTRY, logic
@@ -136,7 +137,7 @@ class _Builder:
         made = Function(op, None, arguments)(
             *inputs, n_outputs=len(written), auto_forward=self.overrides.auto_forward
         )
-        outputs = made if isinstance(made, tuple) else (made,)
+        outputs = as_tuple(made)
         for name, output in zip(written, outputs, strict=True):
             if output.shape not in self.checked_shapes:
                 limits.check_shape(f"its output {name!r}", output.shape)

@@ -13,6 +13,7 @@ import numpy as np
 import nevel.functions as F
 from nevel.base.errors import GraphError
 from nevel.graph import Function, Variable
+from nevel.graph.function import as_tuple
 from nevel.transform.converter import FunctionModifier, Graph, Inputs, Rules, built, rebuilt
 from nevel.transform.derived import beside, path_of, values
 
@@ -105,7 +106,7 @@ class _LayoutModifier(FunctionModifier):
     def _in_old_layout(self, f: Function, inputs: Inputs) -> list[Variable]:
         pairs = zip(f.inputs, inputs, strict=True)
         made = rebuilt(f, [self._unmove(new) if old in self._images else new for old, new in pairs])
-        results = zip(f.outputs, made if isinstance(made, tuple) else [made], strict=True)
+        results = zip(f.outputs, as_tuple(made), strict=True)
         return [self._transposed(new) if old in self._images else new for old, new in results]
 
     def _order(self, ndim: int) -> list[int]:

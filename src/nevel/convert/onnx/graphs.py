@@ -1,28 +1,9 @@
-"""What both directions need to write an expression out as a list of named steps."""
+"""How both directions name the steps and weights of an expression."""
 
 import collections
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Hashable, Iterable
 
 import numpy as np
-
-Item = TypeVar("Item", bound=Hashable)
-
-
-def sources_first(
-    roots: Iterable[Item], sources: Callable[[Item], Iterable[Item]], seen: set[Item]
-) -> Iterator[Item]:
-    """What leads to `roots` and is not yet in `seen`, each after its sources."""
-    stack: list[tuple[Item | None, Iterator[Item]]] = [(None, iter(roots))]
-    while stack:
-        item, pending = stack[-1]
-        if (source := next((each for each in pending if each not in seen), None)) is not None:
-            seen.add(source)
-            stack.append((source, iter(sources(source))))
-        else:
-            stack.pop()
-            if item is not None:
-                yield item
 
 
 def view_key(array: np.ndarray) -> Hashable:

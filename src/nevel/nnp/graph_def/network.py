@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.random import RandomState
 
 from nevel.array import Context
+from nevel.base.ordering import sources_first
 from nevel.formats import loops, schema, streams
 from nevel.formats.messages import Message
 from nevel.graph import Function, Variable, modes
@@ -111,16 +112,14 @@ class ProtoNetwork:
 
     def forward_sequence(self) -> Iterator[ProtoFunction]:
         """The functions that the outputs depend on: depth first, in the order of the inputs."""
-        seen: set[str] = set()
-        stack = [(self.find(name).parent, False) for name in reversed(self.outputs)]
-        while stack:
-            name, inputs_done = stack.pop()
-            if name is not None and inputs_done:
-                yield self.functions[name]
-            elif name is not None and name not in seen:
-                seen.add(name)
-                sources = [self.find(each).parent for each in self.functions[name].inputs]
-                stack += [(name, True), *((source, False) for source in reversed(sources))]
+
+        def parents(names: Iterable[str]) -> list[str]:
+            return [parent for name in names if (parent := self.find(name).parent) is not None]
+
+        order = sources_first(
+            parents(self.outputs), lambda f: parents(self.functions[f].inputs), set()
+        )
+        return (self.functions[name] for name in order)
 
     def execute_on_proto(self, execute: Callable[[ProtoFunction], object]) -> None:
         """Call `execute` on each function in forward order. It may remove the one it is given."""

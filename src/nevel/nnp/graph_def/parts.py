@@ -13,6 +13,7 @@ from numpy.random import RandomState
 from nevel.formats import schema
 from nevel.formats.messages import Message
 from nevel.graph import Function, Variable
+from nevel.graph.function import as_tuple
 from nevel.nnp.arguments import read_arguments, write_arguments
 from nevel.nnp.network import op_of
 
@@ -185,7 +186,7 @@ class ProtoFunction(_Part):
         assert self.owner is not None
         find = self.owner.find
         made = self([find(name).variable_instance for name in self.inputs], len(self.outputs))
-        outputs = made if isinstance(made, tuple) else (made,)
+        outputs = as_tuple(made)
         for name, output in zip(self.outputs, outputs, strict=True):
             find(name).variable_instance, self.function_instance = output, output.parent
 

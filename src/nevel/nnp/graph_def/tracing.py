@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from nevel.graph import Function, Variable, modes, walk
+from nevel.graph.function import as_tuple
 from nevel.layers import module as modules
 from nevel.layers.module import Module
 from nevel.nnp.describe import check_storable
@@ -124,7 +125,7 @@ class ProtoGraphBuilder:
             made = function(*stand_ins, **kwargs)
         if made is NotImplemented:
             return made
-        outputs = made if isinstance(made, tuple) else (made,)
+        outputs = as_tuple(made)
         if not all(isinstance(each, Variable) for each in outputs):
             raise ContentsError("A function cannot take both a ProtoVariable and an NdArray.")
         for node in walk.forward_order(outputs):

@@ -8,6 +8,7 @@ import numpy as np
 import nevel.functions as F
 from nevel.base.errors import GraphError
 from nevel.graph import Function, Variable
+from nevel.graph.function import as_tuple
 from nevel.parameters import parameter_scope
 from nevel.transform.channels import DEPTHWISE, LINEAR
 from nevel.transform.converter import FunctionModifier, Graph, Inputs, rebuilt
@@ -76,7 +77,7 @@ class _SiteModifier(FunctionModifier):
     def _with_results(self, f: Function, inputs: Inputs) -> list[tuple[Variable, Site | None]]:
         made = rebuilt(f, inputs)
         sites = map(self._sites.of_output.get, f.outputs)
-        return list(zip(made if isinstance(made, tuple) else [made], sites, strict=True))
+        return list(zip(as_tuple(made), sites, strict=True))
 
 
 class QuantizeNonQNNToRecordingModifier(_SiteModifier):

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import defs
 
+from nevel.base.ordering import sources_first
 from nevel.convert.errors import Refusal
 from nevel.convert.onnx.exporting.tensors import Node, Tensor, constant
-from nevel.convert.onnx.graphs import Names, sources_first, view_key
+from nevel.convert.onnx.graphs import Names, view_key
 
 Sizes = tuple[int | str | None, ...]
 """A shape, where a size may be a name or unknown."""

@@ -1,6 +1,7 @@
 """The part of a model that is exported: one network, as one executor runs it."""
 
 from nevel.convert.errors import ConversionError
+from nevel.convert.inference import has_batch
 from nevel.formats import loops, wiring
 from nevel.formats.errors import listing
 from nevel.formats.messages import Message
@@ -53,13 +54,9 @@ class Source:
         self.inputs += [name for name in unfed if self.variables[name].type != "Parameter"]
         self.generated = [name for name in leaves if name in self.generators and name not in fed]
 
-    @property
-    def has_batch(self) -> bool:
-        return any(-1 in each.shape.dim for each in self.variables.values())
-
     def batch_size(self, wanted: int | None) -> int:
         own = self.network.batch_size or 1
-        if wanted not in (None, own) and not self.has_batch:
+        if wanted not in (None, own) and not has_batch(self.network):
             raise ConversionError(
                 f"The batch size cannot be {wanted}: {self.place} was saved with fixed shapes."
             )

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nevel.array import Shape
-from nevel.convert.onnx.graphs import Names, sources_first, view_key
+from nevel.base.ordering import sources_first
+from nevel.convert.onnx.graphs import Names, view_key
 from nevel.convert.onnx.importing.values import Step, Value
 from nevel.formats import schema
 from nevel.formats.model import Model

@@ -18,8 +18,8 @@ from typing import Any, TypeVar
 
 from onnx import defs, helper
 
+from nevel.base.ordering import sources_first
 from nevel.convert.errors import Refusal
-from nevel.convert.onnx.graphs import sources_first
 from nevel.convert.onnx.importing.values import Value, constant
 from nevel.formats.errors import listing
 
