@@ -13,7 +13,7 @@ from urllib import parse
 import numpy as np
 import pytest
 
-from nevel.data import locations
+from nevel.data.remote import _s3_client
 from nnabla.utils.create_cache import CreateCache
 from nnabla.utils.data_iterator import data_iterator_cache, data_iterator_csv_dataset
 from nnabla.utils.data_source_loader import FileReader, download
@@ -86,8 +86,8 @@ def remote(request, server, tmp_path, monkeypatch):
     monkeypatch.setenv("AWS_ENDPOINT_URL", server)
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "dummy")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "dummy")
-    locations._s3_client.cache_clear()
-    request.addfinalizer(locations._s3_client.cache_clear)
+    _s3_client.cache_clear()
+    request.addfinalizer(_s3_client.cache_clear)
     return "s3://bucket"
 
 

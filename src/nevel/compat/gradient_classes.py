@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from nevel.array import Context, Shape
 from nevel.base.errors import GraphError
-from nevel.functions.grad import random_numbers
+from nevel.functions.backward_rules import random_numbers
 from nevel.graph import Function, Variable, modes
 from nevel.graph.python_function import PythonFunction
 from nevel.ops import REGISTRY

@@ -7,7 +7,7 @@ from nevel.array import Shape
 from nevel.base.errors import GraphError
 from nevel.compat import gradient_classes as named
 from nevel.functions import bases
-from nevel.functions.grad import BackwardRule, default_rule
+from nevel.functions.backward_rules import BackwardRule, default_rule
 from nevel.graph import Variable, modes
 from nevel.graph.function import as_tuple
 from nevel.ops.derivative import SUFFIX

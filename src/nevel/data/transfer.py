@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from nevel.base.logger import logger
-from nevel.data import locations
+from nevel.data import locations, remote
 from nevel.data.errors import MissingDataError, TransferError
 from nevel.formats.atomic import atomic_write, put_in_place
 from nevel.formats.errors import naming_file
@@ -46,7 +46,7 @@ def transfer(
             part.discard()
             return
         try:
-            if locations.is_on_web(location):
+            if remote.is_on_web(location):
                 _complete(url, part)
             else:
                 part.restart(url, None)
@@ -173,7 +173,7 @@ def _complete(url: str, part: _Part) -> None:
         before = part.size
         try:
             with response:
-                _copy(locations.body_of(response, url), part.file, before, total)
+                _copy(remote.body_of(response, url), part.file, before, total)
             if total and part.size != total:
                 raise TransferError(f"{url}: {part.size:,} of {total:,} bytes have arrived.")
             return
@@ -187,7 +187,7 @@ def _rest_of(url: str, part: _Part) -> tuple[Any, int]:
     """A response that continues `part`, which is emptied if need be, and the whole size or 0."""
     if version := part.version(url):
         headers = {"Range": f"bytes={part.size}-", "If-Range": version}
-        response = locations.request(url, headers, tolerated=[_OUT_OF_RANGE])
+        response = remote.request(url, headers, tolerated=[_OUT_OF_RANGE])
         span = _RANGE.fullmatch(response.headers.get("Content-Range", ""))
         # Not every server heeds If-Range, so the version is compared here as well.
         is_same = response.status == _PARTIAL and _version(response) in (version, None)
@@ -196,7 +196,7 @@ def _rest_of(url: str, part: _Part) -> tuple[Any, int]:
         if response.status not in (_PARTIAL, _OUT_OF_RANGE):
             return _from_the_start(url, part, response)
         response.close()
-    return _from_the_start(url, part, locations.request(url))
+    return _from_the_start(url, part, remote.request(url))
 
 
 def _from_the_start(url: str, part: _Part, response: Any) -> tuple[Any, int]:
@@ -218,7 +218,7 @@ def _whole(location: locations.Location) -> Iterator[bytes]:
         with locations.open_binary(location) as file:
             yield from iter(lambda: file.read(1 << 20), b"")
     else:
-        yield from locations.fetch(location)
+        yield from remote.fetch(location)
 
 
 def _copy(pieces: Iterable[bytes], file: BinaryIO, done: int = 0, total: int = 0) -> None:

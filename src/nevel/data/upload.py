@@ -11,9 +11,10 @@ from pathlib import Path
 from nevel.base.errors import NevelError
 from nevel.base.extras import import_extra
 from nevel.base.progress import Listener
+from nevel.data.remote import TIMEOUT_SECONDS
 
 _KEYS = ("access_key_id", "secret_access_key", "session_token")
-_SECONDS, _REPLY_BYTES = 60, 2**20
+_REPLY_BYTES = 2**20
 
 
 class UploadError(NevelError, OSError):
@@ -48,7 +49,7 @@ def _ask(endpoint: str, **query: object) -> dict[str, str]:
         raise UploadError(f"The endpoint {endpoint!r} must start with https:// or http://.")
     url = f"{endpoint.rstrip('/')}/v1/misc/credential?{urllib.parse.urlencode(query)}"
     try:
-        with urllib.request.urlopen(url, timeout=_SECONDS) as response:
+        with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response:
             reply = _fields(response.read(_REPLY_BYTES))
     except urllib.error.HTTPError as error:
         reply = {"message": f"HTTP {error.code} {error.reason}"} | _fields(error.read(_REPLY_BYTES))

@@ -1,11 +1,10 @@
 """Networks as descriptions: traced from a program or read from a file, then edited and built."""
 
+from nevel.nnp.graph_def.builder import FlatModule, ProtoGraphBuilder
 from nevel.nnp.graph_def.graph import ProtoExecutor, ProtoGraph, load, save
 from nevel.nnp.graph_def.network import ProtoNetwork
 from nevel.nnp.graph_def.parts import LoopControlFunction, ProtoFunction, ProtoVariable, RepeatInfo
 from nevel.nnp.graph_def.tracing import (
-    FlatModule,
-    ProtoGraphBuilder,
     ProtoGraphGenerator,
     create_graph_from_variable,
     current_graph_builder,

@@ -6,17 +6,19 @@ from nevel.transform.qat.config import (
     QATTensorRTConfig,
     qat_default_config,
 )
+from nevel.transform.qat.ranges import (
+    AbsMaxRecorderCallback,
+    MaxMaxRecorderCallback,
+    MaxMvaRecorderCallback,
+    MinMaxMinMaxRecorderCallback,
+    MinMaxMvaRecorderCallback,
+)
 from nevel.transform.qat.recorders import (
     AbsMaxRecorder,
-    AbsMaxRecorderCallback,
     MaxMaxRecorder,
-    MaxMaxRecorderCallback,
     MaxMvaRecorder,
-    MaxMvaRecorderCallback,
     MinMaxMinMaxRecorder,
-    MinMaxMinMaxRecorderCallback,
     MinMaxMvaRecorder,
-    MinMaxMvaRecorderCallback,
     abs_max_recorder,
     max_max_recorder,
     max_mva_recorder,

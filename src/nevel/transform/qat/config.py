@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-from nevel.transform.qat.recorders import (
+from nevel.transform.qat.ranges import (
     MaxMvaRecorderCallback,
     MinMaxMinMaxRecorderCallback,
     RecorderCallback,

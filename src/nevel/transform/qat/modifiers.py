@@ -14,7 +14,7 @@ from nevel.transform.channels import DEPTHWISE, LINEAR
 from nevel.transform.converter import FunctionModifier, Graph, Inputs, rebuilt
 from nevel.transform.derived import values
 from nevel.transform.qat.config import PrecisionMode, QATConfig
-from nevel.transform.qat.recorders import RecorderCallback, store_scale, zero_point_for
+from nevel.transform.qat.ranges import RecorderCallback, store_scale, zero_point_for
 from nevel.transform.qat.sites import Site, Sites, outermost
 
 Scale = tuple[Variable, Variable]
