@@ -1,11 +1,6 @@
-"""Two ready-made `PythonFunction`s, and the decorator that gives a function its context."""
+"""Two ready-made `PythonFunction`s."""
 
-import functools
-import inspect
-from collections.abc import Callable
-from typing import Any
-
-from nevel.graph import Variable, modes
+from nevel.graph import Variable
 from nevel.graph.python_function import PythonFunction
 
 
@@ -58,16 +53,3 @@ class GradEndFunction(_Constant):
 
     def setup_impl(self, inputs: list[Variable], outputs: list[Variable]) -> None:
         outputs[0].reset_shape(inputs[0].shape, True)
-
-
-def function_api(func: Callable[..., Any]) -> Callable[..., Any]:
-    """Turn `func(ctx, ...)` into a function of the rest, which passes it the current context."""
-
-    @functools.wraps(func)
-    def in_context(*args: Any, **kwargs: Any) -> Any:
-        return func(modes.current.context, *args, **kwargs)
-
-    signature = inspect.signature(func)
-    rest = list(signature.parameters.values())[1:]
-    vars(in_context)["__signature__"] = signature.replace(parameters=rest)
-    return in_context

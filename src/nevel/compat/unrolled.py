@@ -64,7 +64,7 @@ def _unroll(
     return bases.stack(*steps), *map(bases.reshape, parts, shapes)
 
 
-def _create_fixed_length_rnn(
+def unrolled_rnn(
     xs0: Variable,
     h0: Variable,
     w0: Variable,
@@ -85,7 +85,7 @@ def _create_fixed_length_rnn(
     return _unroll(cell, xs0, [h0], (w0, w, b if with_bias else None), num_layers, num_directions)
 
 
-def _create_fixed_length_lstm(
+def unrolled_lstm(
     xs0: Variable,
     h0: Variable,
     c0: Variable,
@@ -101,7 +101,7 @@ def _create_fixed_length_lstm(
     return _unroll(_lstm, xs0, [h0, c0], weights, num_layers, num_directions)
 
 
-def _create_fixed_length_gru(
+def unrolled_gru(
     xs0: Variable,
     h0: Variable,
     w0: Variable,

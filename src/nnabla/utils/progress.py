@@ -1,7 +1,7 @@
 """Reports of progress, to a file or a callback."""
 
-from nevel.compat.process import configure_progress, progress
-from nevel.compat.process import shared as _shared
+from nevel.compat.progress import configure_progress, progress
+from nevel.compat.progress import shared as _shared
 from nevel.parameters.forwarding import forward as _forward
 
 _forward(

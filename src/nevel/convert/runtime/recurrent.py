@@ -1,5 +1,7 @@
 """RNN, LSTM and GRU, which the runtime lacks, written out step by step in functions that it has."""
 
+from collections.abc import Callable
+
 from nevel.compat import unrolled
 from nevel.convert.constants import fold_constants
 from nevel.convert.editing import Editor
@@ -8,10 +10,10 @@ from nevel.formats.model import Model
 from nevel.graph import Variable
 from nevel.nnp.describe import describe_network
 
-KINDS = {
-    "RNN": unrolled._create_fixed_length_rnn,
-    "LSTM": unrolled._create_fixed_length_lstm,
-    "GRU": unrolled._create_fixed_length_gru,
+KINDS: dict[str, Callable[..., tuple[Variable, ...]]] = {
+    "RNN": unrolled.unrolled_rnn,
+    "LSTM": unrolled.unrolled_lstm,
+    "GRU": unrolled.unrolled_gru,
 }
 
 
@@ -34,9 +36,7 @@ def _written_out(editor: Editor, function: Message) -> Message:
     leaves = {name: Variable(editor.shape(name)) for name in function.input}
     given = {role.name: leaves[n] for role, n in zip(node.call.inputs, function.input, strict=True)}
     options = node.arguments
-    outputs = KINDS[
-        function.type
-    ](  # type: ignore[operator]
+    outputs = KINDS[function.type](
         *(given[role] for role in ("x", "h", "c") if role in given),
         *(given.get(role) for role in ("weight_l0", "weight", "bias")),
         options["num_layers"],
