@@ -3,21 +3,12 @@
 import numpy as np
 import pytest
 
-import nnabla as nn
 import nnabla.functions as F
+from tests.variables import value, variable
 
 ROW, RAMP = [[1, 2, 3, 4, 5]], [[[0, 1, 2, 3, 4]]]
 BLOCK, OVERHANG = np.ones((2, 3, 4)), {"ignore_border": False}
 TO_4, TO_3 = {"output_size": (4,)}, {"output_size": (3,), "mode": "nearest"}
-
-
-def variable(values, dtype=np.float32):
-    return nn.Variable.from_numpy_array(np.array(values, dtype))
-
-
-def value(y):
-    y.forward()
-    return y.d
 
 
 # fmt: off

@@ -13,10 +13,7 @@ import nnabla.parametric_functions as PF
 from nevel import layers
 from nevel.ops import REGISTRY
 from tests.functions.stubs import stubs
-
-
-def variable(values):
-    return nn.Variable.from_numpy_array(np.array(values, np.float32))
+from tests.variables import variable
 
 
 def test_the_stubs_are_current():

@@ -6,16 +6,10 @@ import pytest
 import nevel.functions  # noqa: F401 (installs the operators)
 import nnabla as nn
 from nevel.base.errors import GraphError
+from tests.variables import value
 
 A, B = np.float32([[2, 4]]), np.float32([[3], [5]])
 variable, array = nn.Variable.from_numpy_array, nn.NdArray.from_numpy_array
-
-
-def value(result):
-    if isinstance(result, nn.NdArray):
-        return result.data
-    result.forward()
-    return result.d
 
 
 @pytest.mark.parametrize("name", ["add", "sub", "mul", "truediv", "pow"])

@@ -4,6 +4,7 @@ import pytest
 import nnabla as nn
 import nnabla.functions as F
 from nevel.graph import plan_of
+from tests.variables import value
 
 SHAPE = (3, 4, 2, 3)
 
@@ -12,13 +13,6 @@ def variable(values, need_grad=False):
     x = nn.Variable.from_numpy_array(np.array(values, np.float32), need_grad=need_grad)
     x.grad.zero()
     return x
-
-
-def value(result):
-    if isinstance(result, nn.NdArray):
-        return result.data
-    result.forward()
-    return result.d
 
 
 def random_key(rng):

@@ -1,9 +1,1 @@
-import pytest
-
-from nevel.parameters import parameter_scope
-
-
-@pytest.fixture(autouse=True)
-def own_parameters():
-    with parameter_scope("", {}):
-        yield
+from tests.scopes import empty_scope  # noqa: F401

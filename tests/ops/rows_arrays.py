@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tests.ops.table import Values, case, labels, rows
+from tests.ops.table import Values, case, fixed, labels, rows
 
 X = (3, 2, 4)
 
@@ -30,10 +30,6 @@ class Definite(Values):
     def draw(self, rng):
         x = super().draw(rng) / 4
         return x @ x.swapaxes(1, 2) + np.eye(self.shape[-1], dtype=np.float32)
-
-
-def fixed(*shape):
-    return Values(shape, need_grad=False)
 
 
 def mask(*shape):

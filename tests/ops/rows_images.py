@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tests.ops.between import nearness, read
-from tests.ops.table import Values, case, rows
+from tests.ops.table import Values, case, fixed, rows
 
 
 def _along(axis, x, matrix):
@@ -200,10 +200,6 @@ class Boxes(Values):
             [0, 4, 3, 1, 1],
         ]
         return np.array(boxes, np.float32)
-
-
-def fixed(*shape, low=-2, high=2):
-    return Values(shape, low, high, need_grad=False)
 
 
 # fmt: off

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tests.ops import reference as ref
-from tests.ops.table import Values, case, norm_terms, rows
+from tests.ops.table import Values, case, fixed, norm_terms, rows
 
 
 @dataclass(frozen=True)
@@ -158,10 +158,6 @@ def stack_cases(gates, states=1):
         stack_case(gates, states, num_layers=3, bidirectional=True),
         stack_case(gates, states, num_layers=2, dropout=0.5, training=False),
     ]
-
-
-def fixed(*shape, low=-2, high=2, whole=False):
-    return Values(shape, low, high, whole, need_grad=False)
 
 
 # fmt: off

@@ -13,15 +13,12 @@ from tests.ops.table import (
     Values,
     X,
     case,
+    fixed,
     labels,
     positive,
     probabilities,
     rows,
 )
-
-
-def fixed(*shape, low=-2, high=2, whole=False, dtype="float32"):
-    return Values(shape, low, high, whole, need_grad=False, dtype=dtype)
 
 
 def small_integers(*shape):

@@ -5,13 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from tests.ops import reference as ref
-from tests.ops.table import Values, case, labels, rows
+from tests.ops.table import Values, case, fixed, labels, rows
 
 X = (3, 2, 4)
-
-
-def constant(*shape, low=-2, high=2):
-    return Values(shape, low, high, need_grad=False)
 
 
 def nearest(x, levels, measure=lambda values: values):
@@ -133,7 +129,7 @@ def inq(weight, indicators, num_bits=4, inq_iterations=()):
 W, IMAGE, FILTERS = (8, 2, 3), (2, 4, 3, 3), (4, 2, 2, 2)
 SWEEP = {"pad": (1, 0), "stride": (2, 1), "dilation": (1, 2), "group": 2}
 ZERO, STAGES = ["quantize_zero_to"], ["num_bits", "inq_iterations"]
-STEPS = constant(1, 2, 1, low=0.005, high=0.05), labels(3, 1, 1, classes=20, least=-20)
+STEPS = fixed(1, 2, 1, low=0.005, high=0.05), labels(3, 1, 1, classes=20, least=-20)
 
 # fmt: off
 rows("BinarySigmoid", lambda x: 1.0 * (x > 0), gradients=lambda dy, x: [dy * (abs(x) < 1) / 2])
@@ -169,17 +165,17 @@ rows("DequantizeLinear", lambda x, scale, zero_point: (x - zero_point) * scale,
     case(X, *STEPS), case(X, (1, 2, 1), (3, 1, 1), nnabla="none"),
 )
 linear_rows("BinaryConnectAffine", ref.affine, signs, 1, ZERO,
-    case(X, W, constant(*W), (2, 3)),
-    case(X, Values((4, 5), whole=True), constant(4, 5), base_axis=2, quantize_zero_to=-1),
+    case(X, W, fixed(*W), (2, 3)),
+    case(X, Values((4, 5), whole=True), fixed(4, 5), base_axis=2, quantize_zero_to=-1),
 )
 linear_rows("BinaryWeightAffine", ref.affine, scaled_signs(0), 2, ZERO,
-    case(X, W, constant(*W), constant(2, 3), (2, 3)),
+    case(X, W, fixed(*W), fixed(2, 3), (2, 3)),
 )
 linear_rows("BinaryConnectConvolution", ref.convolution, signs, 1, ZERO,
-    case(IMAGE, FILTERS, constant(*FILTERS), (4,), **SWEEP),
+    case(IMAGE, FILTERS, fixed(*FILTERS), (4,), **SWEEP),
 )
 linear_rows("BinaryWeightConvolution", ref.convolution, scaled_signs((1, 2, 3)), 2, ZERO,
-    case(IMAGE, Values(FILTERS, whole=True), constant(*FILTERS), constant(4),
+    case(IMAGE, Values(FILTERS, whole=True), fixed(*FILTERS), fixed(4),
          quantize_zero_to=0, **SWEEP),
 )
 linear_rows("INQAffine", ref.affine, inq, 1, STAGES,

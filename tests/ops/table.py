@@ -36,6 +36,11 @@ class Values:
         return np.asarray(np.floor(values) if self.whole else values, self.dtype)
 
 
+def fixed(*shape, low=-2, high=2, whole=False, dtype="float32"):
+    """An input that gets no gradient."""
+    return Values(shape, low, high, whole, need_grad=False, dtype=dtype)
+
+
 def positive(*shape):
     return Values(shape, 0.5, 2)
 

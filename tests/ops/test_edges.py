@@ -12,12 +12,9 @@ from nevel.ops import REGISTRY
 from nevel.ops.call import bind
 from tests.ops import reference
 from tests.ops.running import run
+from tests.variables import variable
 
 HUGE = 1 / np.finfo(np.float32).tiny
-
-
-def variable(values, dtype=np.float32):
-    return nn.Variable.from_numpy_array(np.array(values, dtype))
 
 
 # The outputs, and the gradients of the first input, are those that nnabla 1.39 gave.

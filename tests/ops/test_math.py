@@ -6,17 +6,9 @@ import pytest
 import nnabla as nn
 import nnabla.functions as F
 from nevel.base.errors import GraphError
+from tests.variables import value, variable
 
 NAN, INF = np.nan, np.inf
-
-
-def variable(values, dtype=np.float32, need_grad=False):
-    return nn.Variable.from_numpy_array(np.array(values, dtype), need_grad=need_grad)
-
-
-def value(y):
-    y.forward()
-    return y.d
 
 
 # The outputs, and the gradients of the first input, are those that nnabla 1.39 gave.

@@ -6,11 +6,7 @@ import pytest
 import nnabla as nn
 import nnabla.functions as F
 from nevel.base.errors import GraphError
-
-
-def variable(values, need_grad=False):
-    return nn.Variable.from_numpy_array(np.array(values, np.float32), need_grad=need_grad)
-
+from tests.variables import variable
 
 # Recorded from nnabla 1.39.0: the weights at each pass, when 0.21 is added to all between passes.
 STAGES = {

@@ -9,17 +9,9 @@ import pytest
 import nnabla as nn
 import nnabla.functions as F
 from nevel.base.errors import GraphError
+from tests.variables import value, variable
 
 MANY = (40_000,)
-
-
-def variable(values):
-    return nn.Variable.from_numpy_array(np.array(values, np.float32))
-
-
-def value(y):
-    y.forward()
-    return y.d
 
 
 @pytest.mark.parametrize(
