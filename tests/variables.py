@@ -5,7 +5,7 @@ import numpy as np
 import nnabla as nn
 
 
-def variable(values, dtype=np.float32, need_grad=False):
+def variable(values, dtype=np.float32, *, need_grad=False):
     return nn.Variable.from_numpy_array(np.array(values, dtype), need_grad=need_grad)
 
 

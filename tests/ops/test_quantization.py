@@ -38,7 +38,7 @@ def test_inq_fixes_weights_in_stages_and_holds_them(algorithm, tier):
 
 
 def test_a_moving_range_moves_once_in_a_pass(tier):
-    x, start, end = variable([-3, -0.4, 0.6, 4], True), variable([-1]), variable([1.5])
+    x, start, end = variable([-3, -0.4, 0.6, 4], need_grad=True), variable([-1]), variable([1.5])
     levels = variable([0]), variable([7])
     y = F.min_max_quantize(x, start, end, *levels, decay=0.5, x_min_max=True, ema=True)
     loss = y.apply(recompute=True) ** 2

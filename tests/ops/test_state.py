@@ -18,7 +18,7 @@ def assert_close(found, expected):
 
 
 def test_mean_subtraction_counts_the_batch_in_its_mean_and_its_gradient(tier):
-    x, mean, t = variable([[1, 2], [3, 6]], True), variable([1, 1]), variable([2.5])
+    x, mean, t = variable([[1, 2], [3, 6]], need_grad=True), variable([1, 1]), variable([2.5])
     y = F.mean_subtraction(x, mean, t)
     y.forward(clear_no_need_grad=True)
     y.backward()
@@ -33,9 +33,9 @@ W_GRADIENT = [[0.14879, 0.30281, 0.25881], [-0.20327, 0.30281, 0.15822]]
 
 @pytest.mark.parametrize("recompute", [False, True])
 def test_spectral_norm_derives_and_repeats_the_step_that_it_took(tier, recompute):
-    w, u = variable(W, True), variable([1, 2])
+    w, u = variable(W, need_grad=True), variable([1, 2])
     normalized = F.spectral_norm(w, u).apply(recompute=recompute)
-    factor = variable(np.ones((2, 3)), True)
+    factor = variable(np.ones((2, 3)), need_grad=True)
     y = normalized * factor
     y.forward(clear_no_need_grad=True)
     y.backward(clear_buffer=True)
@@ -45,7 +45,7 @@ def test_spectral_norm_derives_and_repeats_the_step_that_it_took(tier, recompute
 
 
 def test_a_gradient_node_sees_the_step_of_the_same_pass(tier):
-    w, u = variable(W, True), variable([1, 2])
+    w, u = variable(W, need_grad=True), variable([1, 2])
     (gradient,) = nn.grad(F.spectral_norm(w, u), w)
     gradient.forward()
     assert_close(gradient.d, W_GRADIENT)

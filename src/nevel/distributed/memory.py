@@ -68,7 +68,7 @@ def _share(group: Group, size: int) -> Blocks | None:
         places = group.collect_bytes(place.encode(), "where memory is shared")
         try:
             for index, theirs in enumerate(places if all(places) else ()):
-                memory = own if index == group.index else _open(*theirs.decode().split(), size=size)
+                memory = own if index == group.index else _open(theirs.decode(), size)
                 blocks.append(np.frombuffer(memory, np.uint8))
         except OSError as error:
             cause = str(error)
@@ -77,7 +77,8 @@ def _share(group: Group, size: int) -> Blocks | None:
         return None if any(group.roll_call("sharing memory", note=bool(cause))) else blocks
 
 
-def _open(path: str, name: str, size: int) -> mmap.mmap:
+def _open(place: str, size: int) -> mmap.mmap:
+    path, name = place.split()
     if name not in os.readlink(path):  # containers number their processes alike
         raise OSError(f"{path} is not the other rank's.")
     with open(path, "rb") as file:
