@@ -14,7 +14,7 @@ context.set_forkserver_preload(
         "matplotlib.figure",
         "nevel.graph.capture",
         "nevel.base.display",
-        "nevel.cli.display",
+        "nevel.cli.confusion_table",
         "nevel.imagenet",
         "nevel.project",
     ]
