@@ -42,7 +42,8 @@ memory = _Memory()
 
 def forward(node: Function, inputs: Sequence[Variable], results: Sequence[Buffers]) -> None:
     """Compute the fresh `results`, from a plan if there is one or it is time to make one."""
-    native = settings.tier is settings.Tier.NATIVE
+    declared = isinstance(node.call, Call)  # a `PythonFunction` has a stand-in, new at every call
+    native = declared and settings.tier is settings.Tier.NATIVE
     if native and (plan := _plan(node.call)) is not None and node.plannable:
         try:
             plan.forward.run([results[0].data.storage, *[v.buffers.data.storage for v in inputs]])
