@@ -37,6 +37,7 @@ nav:
       - Modules and tracing: modules.md
       - Training: training.md
       - Model files: files.md
+      - TensorBoard and MLflow: tracking.md
       - Rewriting and quantising: rewriting.md
   - Data:
       - Datasets: data.md

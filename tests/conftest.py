@@ -16,6 +16,11 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 for name in ["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"]:
     os.environ[name] = os.devnull
 
+# MLflow must neither report its use nor find the store of whoever runs the tests.
+for name in [name for name in os.environ if name.startswith("MLFLOW_")]:
+    del os.environ[name]
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = os.environ["DO_NOT_TRACK"] = "true"
+
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("shared") and not SHARED.is_dir():

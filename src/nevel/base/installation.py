@@ -48,6 +48,14 @@ def reinstall_command() -> str:
     return pip("install", "--force-reinstall", "--no-deps", *source())
 
 
+def requirement(extra: str) -> str:
+    """A line of a requirements file that gets this copy. A registry's `nevel` would be another."""
+    place = source()[-1]
+    if place.startswith("nevel=="):
+        return place.replace("==", f"[{extra}]==")
+    return f"nevel[{extra}] @ {place if '://' in place else Path(place).as_uri()}"
+
+
 def source() -> list[str]:
     """What pip was given, from the record that it keeps of a folder, file or repository."""
     try:

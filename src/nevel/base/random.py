@@ -1,6 +1,8 @@
 """The two random streams: one for initial parameter values, one for random functions."""
 
+import contextlib
 import operator
+from collections.abc import Iterator
 from typing import SupportsIndex
 
 import numpy as np
@@ -23,6 +25,18 @@ def set_parameter_seed(seed_value: SupportsIndex) -> None:
 def set_function_seed(seed_value: SupportsIndex) -> None:
     """Restart the stream of random functions such as `dropout`."""
     function_prng.seed(operator.index(seed_value))
+
+
+@contextlib.contextmanager
+def kept() -> Iterator[None]:
+    """After a block that starts by seeding, both streams go on from where they were."""
+    global prng, pseed
+    before, state = (prng, pseed), function_prng.get_state()
+    try:
+        yield
+    finally:
+        prng, pseed = before
+        function_prng.set_state(state)
 
 
 _seed_functions, _seed_parameters = set_function_seed, set_parameter_seed

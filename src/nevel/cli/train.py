@@ -5,10 +5,14 @@ import dataclasses
 import json
 import logging
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nevel.base.logger import logger
 from nevel.cli.counts import at_least
 from nevel.cli.project_flags import add_project_flags, load_project
+
+if TYPE_CHECKING:
+    from nevel.project.trackers import Tracker
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,6 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--report-rate", action="store_true", help="add the learning rates to the report")
     add("--no-pictures", action="store_true", help="do not draw the learning curve")
     add("--json", action="store_true", help="print the final status as JSON")
+    add("--tensorboard", action="store_true", help="write the curves to OUTDIR for TensorBoard")
+    add("--mlflow", action="store_true", help="send the curves to a run in MLflow's current store")
 
     add = parser.add_mutually_exclusive_group().add_argument
     add("-r", "--resume", action="store_true", help="go on from the checkpoint in OUTDIR")
@@ -75,9 +81,23 @@ def run(arguments: argparse.Namespace) -> None:
             overwrite=arguments.overwrite,
             report_rates=arguments.report_rate,
             draw=not arguments.no_pictures,
+            trackers=_trackers(arguments) if single_or_rankzero() else (),
         )
     if arguments.json and single_or_rankzero():
         print(json.dumps(status))
+
+
+def _trackers(arguments: argparse.Namespace) -> list["Tracker"]:
+    trackers: list[Tracker] = []
+    if arguments.tensorboard:
+        from nevel.tracking.tensorboard_curves import TensorBoardCurves
+
+        trackers.append(TensorBoardCurves())
+    if arguments.mlflow:
+        from nevel.tracking.mlflow_curves import MLflowCurves
+
+        trackers.append(MLflowCurves())
+    return trackers
 
 
 def _size(text: str) -> int:

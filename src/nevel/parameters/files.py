@@ -1,7 +1,8 @@
 """Moving parameters between the current scope and files."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from nevel.base.logger import logger
 from nevel.formats import schema, streams
@@ -12,6 +13,9 @@ from nevel.formats.parameters import SavedParameter, parameters_from_proto
 from nevel.graph import Variable
 from nevel.parameters.registry import get_parameter, get_parameters, set_parameter
 from nevel.parameters.scopes import ParameterError, current, full_name, parameter_scope
+
+listeners: set[Callable[[str], None]] = set()
+"""Each is called with the name of every file that `save_parameters` has written."""
 
 
 def load_parameters(
@@ -55,6 +59,9 @@ def save_parameters(
     An older file is replaced only once the new one is whole. A file object needs `extension`.
     """
     write_model(path, Model(parameters=snapshot(params)), extension)
+    if isinstance(path, str | os.PathLike):
+        for listener in tuple(listeners):
+            listener(os.fspath(path))
 
 
 def set_parameter_from_proto(proto: Message) -> None:

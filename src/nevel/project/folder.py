@@ -13,16 +13,22 @@ from nevel.project import monitoring_report
 from nevel.project.errors import ProjectError
 
 _CHECKPOINT = re.compile(r"results_current_(\d+)\.nnp")
-_DRAFT = re.compile(r"\.(results|monitoring_report|status|progress|learning_curve).*\.tmp")
+_DRAFT = re.compile(
+    r"\.(results|monitoring_report|status|progress|learning_curve|mlflow_run).*\.tmp"
+)
 
 
 class RunFolder:
+    EVENTS_SUFFIX = ".nevel"
+    """It tells our event files from those that a user's own writer has put here."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.best = path / "results.nnp"
         self.report = path / monitoring_report.NAME
         self.status = path / "status.json"
         self.curve = path / "learning_curve.png"
+        self.mlflow_run = path / "mlflow_run.txt"
 
     def checkpoint(self, epoch: int) -> Path:
         return self.path / f"results_current_{epoch}.nnp"
@@ -31,6 +37,10 @@ class RunFolder:
         """Those that exist, by epoch, from the oldest to the newest."""
         names = map(_CHECKPOINT.fullmatch, os.listdir(self.path) if self.path.exists() else ())
         return dict(sorted((int(name[1]), self.path / name[0]) for name in names if name))
+
+    def event_files(self) -> list[Path]:
+        """Those for TensorBoard."""
+        return sorted(self.path.glob(f"events.out.tfevents.*{self.EVENTS_SUFFIX}"))
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
@@ -45,7 +55,7 @@ class RunFolder:
         """Move an earlier run's results into a subfolder, or with `overwrite` delete them."""
         # Checkpoints go first, so that a kill cannot leave one to resume without its best model.
         files = [*self.checkpoints().values(), self.best, self.report, self.status, self.curve]
-        files = [file for file in files if file.exists()]
+        files = [file for file in (*files, self.mlflow_run, *self.event_files()) if file.exists()]
         if overwrite or not any(file.suffix in (".nnp", ".yml") for file in files):
             for file in files:
                 file.unlink()

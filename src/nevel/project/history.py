@@ -17,6 +17,11 @@ class Epoch:
     rates: dict[str, float] = dataclasses.field(default_factory=dict)
     """Each optimizer's learning rate in the last iteration."""
 
+    def curves(self) -> dict[str, float]:
+        """All its numbers, by the names that trackers show."""
+        rates = {f"learning_rate/{name}": rate for name, rate in self.rates.items()}
+        return {"cost": self.cost, **{f"monitor/{k}": v for k, v in self.scores.items()}, **rates}
+
 
 @dataclasses.dataclass(frozen=True)
 class Goal:

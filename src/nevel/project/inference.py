@@ -37,7 +37,7 @@ def infer(
         data = {}
         for name, file in zip(shapes, files, strict=True):
             with within(f"the input {name!r}"):
-                data[name] = _samples(file, _read(file, raw_type, normalize), shapes[name])
+                data[name] = as_samples(str(file), _read(file, raw_type, normalize), shapes[name])
         counts = {str(file): len(each) for file, each in zip(files, data.values(), strict=True)}
         if len(set(counts.values())) > 1:
             raise ProjectError(f"the files hold different numbers of samples: {counts}.")
@@ -45,7 +45,7 @@ def infer(
         outputs: dict[str, np.ndarray] = {}
         for executor in executors:
             with within(f"the executor {executor.name!r}"):
-                values = _run(executor, data, max(counts.values()))
+                values = run_in_batches(executor, data, max(counts.values()))
             for name, value in zip(executor.names, values, strict=True):
                 outputs[f"{name}_{len(outputs)}" if name in outputs else name] = value
         return outputs
@@ -80,20 +80,22 @@ def _read(file: Path, raw_type: str | None, normalize: bool) -> np.ndarray:
     return np.frombuffer(data, dtype)
 
 
-def _samples(file: Path, array: np.ndarray, shape: Shape) -> np.ndarray:
+def as_samples(origin: str, array: np.ndarray, shape: Shape) -> np.ndarray:
     """`array` as samples of `shape`. Flat numbers are cut to size; anything else must match."""
     given, wanted = ([size for size in each if size != 1] for each in (array.shape, shape))
     size = math.prod(shape)
     is_flat = array.ndim == 1 and array.size % size == 0
     if not array.size or not (is_flat or wanted in (given, given[1:])):
         raise ProjectError(
-            f"{file} holds {array.dtype} values of shape {array.shape}, "
+            f"{origin} holds {array.dtype} values of shape {array.shape}, "
             f"which are not samples of shape {shape}."
         )
     return array.reshape(-1, *shape)
 
 
-def _run(executor: Executor, data: Mapping[str, np.ndarray], count: int) -> list[np.ndarray]:
+def run_in_batches(
+    executor: Executor, data: Mapping[str, np.ndarray], count: int
+) -> list[np.ndarray]:
     """The first samples fill up the last batch."""
     size, batches = executor.binding.batch_size, []
     for first in range(0, count, size):

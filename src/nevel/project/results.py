@@ -3,6 +3,7 @@
 import json
 import math
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from nevel.formats.model import write_model
@@ -11,6 +12,7 @@ from nevel.project.checkpoint import epoch_as_attachments
 from nevel.project.folder import RunFolder
 from nevel.project.history import Epoch
 from nevel.project.monitoring_report import entry_for
+from nevel.project.trackers import Tracker
 from nevel.project.trainer import Trainer
 
 _CHECKPOINT_EPOCHS, _CHECKPOINT_SECONDS = 10, 180
@@ -21,9 +23,12 @@ _SOLVER_STATE_EPOCHS = 5  # the best model has solver states when nnabla's would
 class Results:
     """With `report_rates`, the report has the learning rates too. Only rank 0 writes."""
 
-    def __init__(self, folder: RunFolder, trainer: Trainer, report_rates: bool) -> None:
+    def __init__(
+        self, folder: RunFolder, trainer: Trainer, report_rates: bool, trackers: Sequence[Tracker]
+    ) -> None:
         self._folder, self._trainer, self._state = folder, trainer, trainer.state
         self._report_rates, self._team = report_rates, trainer.team
+        self._trackers = trackers
         self._report_time = -math.inf
         self._checkpoint_time = time.monotonic()
         self._checkpoint_epoch = self._state.epochs - _CHECKPOINT_EPOCHS  # due after one more
@@ -33,6 +38,8 @@ class Results:
         self._entries.append(entry_for(epoch, self._report_rates))
         if time.monotonic() - self._report_time >= _REPORT_SECONDS:
             self.report("running")
+        for tracker in self._trackers:
+            tracker.add(epoch)
 
     def offer(self, epoch: Epoch) -> None:
         """Keep the model if it is the best so far. A tie goes to the later one; NaN never wins."""

@@ -4,6 +4,7 @@ import contextlib
 import math
 import signal
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from nevel.project.progress import Progress
 from nevel.project.project import Project
 from nevel.project.results import Results
 from nevel.project.resuming import find_run
+from nevel.project.trackers import Tracker, outcome_of, tracking
 from nevel.project.trainer import Trainer
 
 
@@ -36,12 +38,15 @@ def train(
     overwrite: bool = False,
     report_rates: bool = False,
     draw: bool = True,
+    trackers: Sequence[Tracker] = (),
 ) -> dict[str, Any]:
     """Run every epoch, write the results to `outdir`, and return what `status.json` holds."""
     with within(str(project.path)):
         check_goal(project, goal)
     folder, goal, team = RunFolder(outdir), goal or Goal(), project.team
-    with folder.claimed() if team.writes else contextlib.nullcontext():
+    with contextlib.ExitStack() as stack:
+        if team.writes:
+            stack.enter_context(folder.claimed())
         found = find_run(project, folder, goal) if resume else None
         project, state = found or (project, RunState(goal, project.seed))
         with project.running(), Datasets(project) as datasets:
@@ -49,13 +54,14 @@ def train(
             team.agree_on(f"a start from iteration {state.iterations} of the run in their folder")
             if team.writes and not found:
                 folder.clear(overwrite)  # only now that the project is known to build
-            results = Results(folder, trainer, report_rates)
+            trackers = trackers if team.writes else ()
+            stack.enter_context(tracking(trackers, folder, state.history))
+            results = Results(folder, trainer, report_rates, trackers)
             try:
                 outcome = _run(trainer, results, folder, listener)
             except BaseException as error:
-                outcome = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
                 with contextlib.suppress(OSError):  # a second failure would hide the first
-                    results.report(outcome, str(error))
+                    results.report(outcome_of(error), str(error))
                 raise
         status = results.report(outcome)
         if draw and state.history and team.writes:

@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +17,17 @@ Values = ArrayLike | NdArray | Variable
 
 _RESERVED = '<>:"|?*' if os.name == "nt" else ""
 _PATH_SYNTAX = re.compile(rf"[/\\\x00-\x1f{_RESERVED}]|^\.(?=\.?$)")
+
+
+class Listener(Protocol):
+    """Hears of each line and picture that a monitor of this `name` writes."""
+
+    def number(self, name: str, index: int, value: float) -> None: ...
+
+    def picture(self, name: str, path: str) -> None: ...
+
+
+listeners: set[Listener] = set()
 
 
 class Monitor:
@@ -58,11 +70,13 @@ class _Lines:
     def _is_due(self, index: int) -> bool:
         return index - self.flush_at >= self.interval
 
-    def _report(self, index: int, in_file: str, in_log: str) -> None:
+    def _report(self, index: int, value: float, in_file: str, in_log: str) -> None:
         self._write("a", f"{index} {in_file}\n")
         if self.verbose:
             logger.info("iter=%s {%s}=%s", index, self.name, in_log)
         self.flush_at = index
+        for listener in tuple(listeners):
+            listener.number(self.name, index, value)
 
     def _write(self, mode: str, text: str) -> None:
         if self.sp is not None:
@@ -86,8 +100,8 @@ class MonitorSeries(_Lines):
         self.buf.append(numbers.ravel())
         if self._is_due(index):
             mean = np.concatenate(self.buf).mean()
-            self._report(index, f"{mean:g}", str(mean))
             self.buf = []
+            self._report(index, float(mean), f"{mean:g}", str(mean))
 
 
 class MonitorTimeElapsed(_Lines):
@@ -106,5 +120,5 @@ class MonitorTimeElapsed(_Lines):
         if self._is_due(index):
             now = time.time()
             lap, count, total = now - self.lap, index - self.flush_at, now - self.start
-            self._report(index, f"{lap} {count} {total}", f"{lap}[sec/{count}iter] {total}[sec]")
-            self.lap = now
+            self.lap, in_log = now, f"{lap}[sec/{count}iter] {total}[sec]"
+            self._report(index, lap, f"{lap} {count} {total}", in_log)

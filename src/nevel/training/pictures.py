@@ -9,7 +9,7 @@ import numpy as np
 
 from nevel.base.lazy import LazyModule
 from nevel.base.logger import logger
-from nevel.training.monitors import Monitor, Values, snapshot
+from nevel.training.monitors import Monitor, Values, listeners, snapshot
 
 if TYPE_CHECKING:
     from nevel.media import images as files
@@ -76,7 +76,12 @@ class MonitorImage:
 
     def _save(self, index: int, images: np.ndarray) -> None:
         for number, image in enumerate(images):
-            files.write_image(os.path.join(self.save_dir, f"{index:06d}-{number:03d}.png"), image)
+            self._write(f"{index:06d}-{number:03d}.png", image)
+
+    def _write(self, name: str, image: np.ndarray) -> None:
+        files.write_image(path := os.path.join(self.save_dir, name), image)
+        for listener in tuple(listeners):
+            listener.picture(self.name, path)
 
     def _pixels(self, data: np.ndarray) -> np.ndarray:
         if data.ndim < 3 or not data.size:
@@ -108,4 +113,4 @@ class MonitorImageTile(MonitorImage):
 
     def _save(self, index: int, images: np.ndarray) -> None:
         sheet = np.atleast_3d(tile_images(images)).transpose(2, 0, 1)
-        files.write_image(os.path.join(self.save_dir, f"{index:06d}.png"), sheet)
+        self._write(f"{index:06d}.png", sheet)
