@@ -59,6 +59,24 @@ def test_the_gradient_of_small_images_multiplies_no_padding(use_tier):
     assert plan_of(y).multiplications == 2 * y.size * w.size // 64
 
 
+@pytest.mark.parametrize(("channels", "multiplier"), [(1, 1), (1, 64), (3, 1), (3, 40)])
+def test_a_depthwise_op_is_the_grouped_convolution_whichever_way_is_taken(
+    use_tier, channels, multiplier
+):
+    def run(tier, convolve):
+        use_tier(tier)
+        x, w = variables((2, channels, 12, 9), (channels * multiplier, 3, 2))
+        x.need_grad = w.need_grad = True
+        (y := F.sin(convolve(x, w))).forward(clear_no_need_grad=True)
+        y.backward(clear_buffer=True)
+        return y.d, x.g, w.g
+
+    found = run("native", lambda x, w: F.depthwise_convolution(x, w, multiplier=multiplier))
+    expected = run("interpret", lambda x, w: F.convolution(x, w[:, None], group=channels))
+    for one, other in zip(found, expected, strict=True):
+        np.testing.assert_allclose(one, other, atol=1e-5 * np.abs(other).max())
+
+
 def test_attention_never_holds_all_of_its_scores(use_tier):
     use_tier("native")
     q, k, v = variables(*[(4, 4, 64, 8)] * 3)

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from nevel.array import Shape
-from nevel.engine.ir import Step
+from nevel.engine.ir import Step, Value
 from nevel.engine.native.axes import strides_of
+from nevel.engine.rewrite import Writer
 from nevel.engine.rules.images import Layout
 
 
@@ -53,6 +54,12 @@ class Geometry:
 
     def shape(self, field: str, first: int, last: int) -> Shape:
         return (first, *self.along(field), last)
+
+    def filters(self, w: Writer, weight: Value) -> Value:
+        """The weight as (maps, *kernel, inputs). A depthwise op's comes without that last axis."""
+        if weight.ndim == 1 + len(self.dimensions):
+            return w.reshape(weight, (*weight.shape, 1))
+        return self.layout.enter(w, weight)
 
     @property
     def weight_strides(self) -> tuple[int, ...]:

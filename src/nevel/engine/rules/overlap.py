@@ -34,7 +34,7 @@ def data_gradient(w: Writer, g: Geometry, dy: Value, weight: Value) -> Value | N
     images = Axis(g.batch, (windows * g.maps, 0, windows * columns))
     axes = Axis(windows, (g.maps, 0, columns)), Axis(g.maps, (1, columns, 0))
     product = Contraction(axes, Axis(columns, (0, 1, 1)), batch=(images,))
-    parts = contract(w, dy, g.layout.enter(w, weight), (g.batch, windows, columns), [product])
+    parts = contract(w, dy, g.filters(w, weight), (g.batch, windows, columns), [product])
     sizes = map(g.along, ("size", "outputs", "kernel", "stride", "pad"))
     kernel = Overlap(g.batch, g.inputs, *sizes)
     return parts and native(w, [kernel], [parts], g.shape("size", g.batch, g.inputs))

@@ -175,7 +175,7 @@ def _images(w: Writer, matrix: Matrix, sums: Value, patches: Patches, of: Spectr
 def forward(w: Writer, g: Geometry, x: Value, weight: Value) -> Value | None:
     if not (p := _Problem.of(g)) or not (m := p.best_method(w.target.lanes, weight.step.steady)):
         return None
-    return _convolved(w, p, m, x, transposed(w, g.layout.enter(w, weight), (3, 1, 2, 0)))
+    return _convolved(w, p, m, x, transposed(w, g.filters(w, weight), (3, 1, 2, 0)))
 
 
 def data_gradient(w: Writer, g: Geometry, dy: Value, weight: Value) -> Value | None:
@@ -183,7 +183,7 @@ def data_gradient(w: Writer, g: Geometry, dy: Value, weight: Value) -> Value | N
     if not p or not (m := p.reverse.best_method(w.target.lanes, weight.step.steady)):
         return None
     m = m._replace(weights=_flipped(m.weights))
-    return _convolved(w, p.reverse, m, dy, g.layout.enter(w, weight))
+    return _convolved(w, p.reverse, m, dy, g.filters(w, weight))
 
 
 def weight_gradient(w: Writer, g: Geometry, dy: Value, x: Value) -> Value | None:
