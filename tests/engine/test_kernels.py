@@ -100,6 +100,20 @@ def test_elementary_functions_are_accurate_everywhere(use_tier, function, by_num
         np.testing.assert_allclose(y.d, np.float32(by_numpy(np.float64(x))), 6e-7, 2e-38)
 
 
+@pytest.mark.parametrize(
+    "function",
+    [lambda a, b: a * 3 - b * 3, lambda a, b: a * a - b * b, lambda a, b: (a * 0.1 + b) / a - 1],
+)
+def test_fused_arithmetic_rounds_after_each_op(use_tier, function):
+    """Or equal products would not cancel, and the root of their difference could be NaN."""
+    use_tier("native")
+    values = np.random.default_rng(0).normal(size=101).astype(np.float32)
+    y = function(*(nn.Variable.from_numpy_array(values) for _ in range(2)))
+    y.forward(clear_buffer=True)
+    assert str(plan_of(y)).count("native") == 1
+    np.testing.assert_array_equal(y.d, function(values, values))
+
+
 def test_a_nan_stays_in_its_sample_and_is_not_lost(use_tier):
     use_tier("native")
     x = nn.Variable.from_numpy_array(np.ones((3, 5, 6, 6), np.float32))

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self
 
 from nevel.base.lazy import torch
 
-_INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "less": "<", "equal": "=="}
-_IN_TORCH = {"equal": "eq", "choose": "where"}
+_INFIX = {"add": "+", "sub": "-", "mul": "*", "times": "*", "div": "/", "less": "<", "equal": "=="}
+_IN_TORCH = {"times": "mul", "equal": "eq", "choose": "where"}
 
 
 class Arithmetic:
@@ -49,6 +49,10 @@ class Arithmetic:
 
     def __gt__(self, other: Self | float) -> Self:
         return (self.constant(other) if isinstance(other, int | float) else other) < self
+
+    def times(self, other: Self | float) -> Self:
+        """A product that is rounded. That of `*` may go into the next sum with all its digits."""
+        return self.apply("times", other)
 
     def equals(self, other: Self | float) -> Self:
         return self.apply("equal", other)

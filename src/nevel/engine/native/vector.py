@@ -66,6 +66,8 @@ class Vector(Arithmetic):
             case "add" | "sub" | "mul" | "div":
                 emit = getattr(self.code, "f" + operation)
                 return self._new(emit(self.value, *values, flags=_MAY_FUSE))
+            case "times":
+                return self._new(self.code.fmul(self.value, *values))
             case "less" | "equal":
                 relation = "<" if operation == "less" else "=="
                 return self._new(self.code.fcmp_ordered(relation, self.value, *values))

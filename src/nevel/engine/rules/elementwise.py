@@ -75,14 +75,14 @@ FORMULAS: dict[str, Callable[..., Term]] = {
     "Add2": lambda x0, x1: x0 + x1,
     "Sub2": lambda x0, x1: x0 - x1,
     "Sub2.dx1": lambda dy: -dy,
-    "Mul2": lambda x0, x1: x0 * x1,
+    "Mul2": lambda x0, x1: x0.times(x1),
     "Mul2.dx0": lambda dy, x1: dy * x1,
     "Mul2.dx1": lambda dy, x0: dy * x0,
     "Div2": lambda x0, x1: x0 / x1,
     "Div2.dx0": lambda dy, x1: dy / x1,
     "Div2.dx1": lambda dy, x0, x1: -dy * (x0 / x1 / x1),
     "AddScalar": lambda x, val: x + val,
-    "MulScalar": lambda x, val: x * val,
+    "MulScalar": lambda x, val: x.times(val),
     "MulScalar.dx": lambda dy, val: dy * val,
     "RSubScalar": lambda x, val: val - x,
     "RSubScalar.dx": lambda dy: -dy,
@@ -115,7 +115,10 @@ FORMULAS: dict[str, Callable[..., Term]] = {
     "LessScalar": lambda x0, val: _flag(x0 < val),
     "LessEqualScalar": lambda x0, val: _at_most(x0, val),
 }
-"""By routine. Parameters are named after the routine's operands and the op's arguments."""
+"""By routine. Parameters are named after the routine's operands and the op's arguments.
+
+A program's own products are rounded, so that equal ones cancel whether or not they are fused.
+"""
 
 
 def _unbroadcast(w: Writer, value: Value, step: Step) -> Value:
