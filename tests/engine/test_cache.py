@@ -35,6 +35,14 @@ def test_it_is_optional(monkeypatch, tmp_path, setting):
     assert cache.read(KEY) is None and not list(tmp_path.iterdir())
 
 
+def test_a_relative_folder_stays_the_one_that_was_checked(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("NEVEL_KERNEL_CACHE", tmp_path.name)
+    cache.write(KEY, b"code")
+    monkeypatch.chdir(tmp_path.name)
+    assert cache.read(KEY) == b"code"
+
+
 def test_beyond_the_limit_the_oldest_entries_go_and_nothing_else(folder, monkeypatch):
     monkeypatch.setattr(cache, "LIMIT", 300)
     folder.mkdir(mode=0o700)

@@ -89,6 +89,7 @@ class FusedPass:
         from nevel.engine.native.compiler import kernel_address  # loads LLVM
         from nevel.engine.native.runner import Launch, program
 
+        self._sizes, self._addresses = [], []  # the old program dies with its table
         formula = _traced(self._rule, arrays + scalars)
         kernels = [Sweep(formula, arrays, self._written, size) for size in sizes]
         body = kernel_address(kernels[0], target.host())
@@ -102,7 +103,6 @@ class FusedPass:
         rows = zip(self._table, kernels, strict=True)
         self._program = program([Launch(body, address_of(row), k.tasks, k.cost) for row, k in rows])
         self._sizes = sizes
-        self._addresses = []
 
 
 _traced = functools.cache(Formula.trace)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,6 +19,11 @@ from nevel.engine.run import Pass
 
 class Plan:
     """A forward pass, and a backward pass that reads what the forward pass left in the buffers."""
+
+    # Made on first use. Python 3.11's `cached_property` would hold a lock that all plans share
+    # while it compiles, and a child that is forked meanwhile would never get it.
+    _forward: Pass | None = None
+    _backward: Pass | None = None
 
     def __init__(
         self,
@@ -50,13 +54,17 @@ class Plan:
     def multiplications(self) -> int:
         return sum(step.multiplications for step in self.steps)
 
-    @functools.cached_property
+    @property
     def forward(self) -> Pass:
-        return self._pass([step for step in self.steps if not step.backward])
+        if self._forward is None:
+            self._forward = self._pass([step for step in self.steps if not step.backward])
+        return self._forward
 
-    @functools.cached_property
+    @property
     def backward(self) -> Pass:
-        return self._pass([step for step in self.steps if step.backward])
+        if self._backward is None:
+            self._backward = self._pass([step for step in self.steps if step.backward])
+        return self._backward
 
     def _pass(self, steps: list[Step]) -> Pass:
         natives = (step.action for step in self.steps if isinstance(step.action, Native))

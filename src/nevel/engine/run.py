@@ -59,22 +59,20 @@ class Pass:
         self, storages: Sequence[Storage], listener: Callable[[Storage], object] | None = None
     ) -> None:
         """A `listener` gets each storage that the pass adds to, as soon as it is done with it."""
+        whole, self._whole = self._whole, False  # first, because `_load` tells of a change once
         changed = self._load(storages)
         copies, were_zero = self._copies, []
-        for entry in self._outputs:
-            slot, buffer, adds = entry
-            if adds and not storages[slot].zeroing:
-                buffer.point_at(self._spare(buffer))
-                copies = [*copies, entry]
-            else:
-                buffer.point_at(storages[slot].overwrite(buffer.dtype))
-                if adds:
-                    were_zero.append(slot)
-
-        sequence = self._sequence(changed if self._whole else None, listener is not None)
-        self._whole = False
         try:
-            for work in sequence:
+            for entry in self._outputs:
+                slot, buffer, adds = entry
+                if adds and not storages[slot].zeroing:
+                    buffer.point_at(self._spare(buffer))
+                    copies = [*copies, entry]
+                else:
+                    if adds:
+                        were_zero.append(slot)
+                    buffer.point_at(storages[slot].overwrite(buffer.dtype))
+            for work in self._sequence(changed if whole else None, listener is not None):
                 if not isinstance(work, int):
                     work()
                 elif listener is not None:

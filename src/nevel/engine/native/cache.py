@@ -29,12 +29,12 @@ def read(key: str) -> bytes | None:
 def lacks(key: str) -> bool:
     """Whether there is a cache that has no entry for `key`, and could take one."""
     folder = _usable(settings.kernel_cache())
-    return folder is not None and not (folder / f"{key}.kernel").exists() and is_writable()
+    return folder is not None and is_writable() and not (folder / f"{key}.kernel").exists()
 
 
 def is_writable() -> bool:
     folder = _usable(settings.kernel_cache())
-    return folder is not None and os.access(folder, os.W_OK)
+    return folder is not None and os.access(folder, os.W_OK | os.X_OK)
 
 
 def entries(folder: Path) -> list[Path]:
@@ -60,6 +60,7 @@ def _usable(folder: Path | None) -> Path | None:
     if folder is None:
         return None
     try:
+        folder = folder.absolute()  # or a change of directory would lead to one that is unchecked
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = folder.stat()
     except OSError as error:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import os
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -23,6 +24,12 @@ Generator = Callable[[ir.Module, str], None]
 
 _lock = threading.Lock()
 _loaded: dict[str, int] = {}
+
+# A child that was forked in the middle of another thread's compilation would wait for it for ever.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 
 
 @functools.cache
@@ -52,7 +59,8 @@ def function_address(description: str, generate: Generator, target: Target) -> i
             name = f"nevel_{key}"
             if (code := cache.read(key)) is None:
                 code = object_code(generate, name, target)
-                cache.write(key, code)
+                if _generator_version() is not None:
+                    cache.write(key, code)
             _engine().add_object_file(llvm.ObjectFileRef.from_data(code))
             _engine().finalize_object()
             if not (address := _engine().get_function_address(name)):
@@ -64,13 +72,12 @@ def function_address(description: str, generate: Generator, target: Target) -> i
 def would_cache(kernel: Kernel, target: Target) -> bool:
     """Whether the kernel has yet to be compiled, and would then go into the cache."""
     key = _key(repr(kernel), target)
-    return key not in _loaded and cache.lacks(key)
+    return key not in _loaded and _generator_version() is not None and cache.lacks(key)
 
 
 def _key(description: str, target: Target) -> str:
-    return hashlib.sha256(f"{_generator_version()} {target} {description}".encode()).hexdigest()[
-        :40
-    ]
+    text = f"{_generator_version()} {target} {description}"
+    return hashlib.sha256(text.encode()).hexdigest()[:40]
 
 
 def object_code(generate: Generator, name: str, target: Target) -> bytes:
@@ -108,10 +115,16 @@ def _engine() -> Any:
 
 
 @functools.cache
-def _generator_version() -> str:
-    """Changes with anything but the kernel and the target that could change the code."""
+def _generator_version() -> str | None:
+    """Changes with anything but the kernel and the target that could change the code.
+
+    None where the source is not in files, as in a frozen application. Nothing is cached then.
+    """
     here = Path(__file__).parent
     digest = hashlib.sha256(f"{llvmlite.__version__} {llvm.llvm_version_info}".encode())
-    for source in [*sorted(here.glob("*.py")), here.parent / "formula.py"]:
-        digest.update(source.read_bytes())
+    try:
+        for source in [*sorted(here.glob("*.py")), here.parent / "formula.py"]:
+            digest.update(source.read_bytes())
+    except OSError:
+        return None
     return digest.hexdigest()
