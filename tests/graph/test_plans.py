@@ -82,8 +82,7 @@ def test_every_op_gives_the_same_in_a_plan(use_tier, row):
             variable.need_grad = values.need_grad
         y = row.build(inputs)[0]
         y.forward(clear_no_need_grad=True)
-        floats = all(values.dtype == "float32" for values in row.inputs)
-        plannable = floats and not (y.parent.op.sized_by_data or y.parent.op.preparations)
+        plannable = not (y.parent.op.sized_by_data or y.parent.op.preparations)
         assert (plan_of(y) is None) == (tier == "interpret" or not plannable)
         if y.parent.op.differentiable:
             y.backward(np.random.RandomState(0).uniform(-1, 1, y.shape), clear_buffer=True)
@@ -112,6 +111,24 @@ def interpreted_backwards(monkeypatch):
     calls, real = [], interpreter.backward
     monkeypatch.setattr(interpreter, "backward", lambda *args: (calls.append(1), real(*args)))
     return calls
+
+
+@pytest.mark.parametrize("planned_for", ["f4", "f8", "i8", "u1"])
+@pytest.mark.parametrize("given", ["f4", "f8", "i8"])
+def test_a_dtype_that_ops_pass_on_survives_a_plan(planned_for, given):
+    x, w = nn.Variable((2, 3), need_grad=True), parameter(3, 2)
+    same = F.reshape(F.identity(x), (1, 2, 3), inplace=False).apply(persistent=True)
+    y = F.affine(same, w, base_axis=2)
+    plan_at_once(y)
+    for dtype in planned_for, given:
+        x.d = values = (np.arange(6).reshape(2, 3) + 2**24 + 1).astype(dtype)
+        x.grad.zero()
+        y.forward(clear_no_need_grad=True)
+        assert (plan_of(y) is not None) == (dtype == planned_for)
+        np.testing.assert_array_equal(same.data.get_data("r")[0], values, strict=True)
+        y.backward(clear_buffer=True)
+        np.testing.assert_allclose(y.d[0], values @ w.d, atol=1e-6 * values.max())
+        np.testing.assert_allclose(x.g, np.tile(w.d.sum(1), (2, 1)), atol=1e-6)
 
 
 def test_the_third_run_is_planned():

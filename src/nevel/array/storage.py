@@ -58,14 +58,21 @@ def _moved(tensor: torch.Tensor, device: str) -> torch.Tensor:
 class _Block:
     """One allocation, as a flat NumPy array, a tensor, or both. On the host the two are aliases."""
 
-    __slots__ = ("_address", "anchored", "device", "host", "leases", "tensor")
+    __slots__ = ("_address", "anchored", "device", "host", "interface", "leases", "shape", "tensor")
 
     def __init__(self, host: np.ndarray | None, tensor: torch.Tensor | None, device: str) -> None:
         self.host, self.tensor, self.device = host, tensor, device
         self.leases = 0
         self.anchored = False
         """Whether another array lives here too, so that even a fill must write in place."""
+        self.shape: tuple[int, ...] | None = None
+        """That of the last lease, whose `interface` serves the next one too."""
         self._address = 0
+
+    def describe(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        data = self.address, False
+        self.interface = {"version": 3, "shape": shape, "typestr": dtype.str, "data": data}
+        self.shape = shape
 
     @property
     def address(self) -> int:
@@ -78,8 +85,8 @@ class _Block:
 class _Lease:
     __slots__ = ("__array_interface__", "block", "storage")
 
-    def __init__(self, storage: Storage, block: _Block, interface: dict[str, Any]) -> None:
-        self.storage, self.block, self.__array_interface__ = storage, block, interface
+    def __init__(self, storage: Storage, block: _Block) -> None:
+        self.storage, self.block, self.__array_interface__ = storage, block, block.interface
         block.leases += 1
 
     def __del__(self, next_version: Any = _next_version) -> None:  # bound early, for shutdown
@@ -133,6 +140,11 @@ class Storage:
         """Copies and pickles get the values, and nothing that refers to this memory."""
         content = None if self.dtype is None and self._pending == 0 else self.read()
         return _rebuilt, (self.size, content, self.zeroing, self.steady)
+
+    @property
+    def read_dtype(self) -> np.dtype:
+        """The dtype that `read` would give."""
+        return FLOAT if self.dtype is None else self.dtype
 
     @property
     def leased(self) -> bool:
@@ -210,7 +222,7 @@ class Storage:
         if (pending := self._pending) is not None:
             if isinstance(pending, str):
                 raise GraphError(pending)
-            host = self._reserve(FLOAT if self.dtype is None else self.dtype)
+            host = self._reserve(self.read_dtype)
             if isinstance(pending, np.ndarray):
                 host.reshape(pending.shape)[...] = pending
             else:
@@ -229,9 +241,9 @@ class Storage:
         if self._parts or self._whole is not None:
             self._settle(dtype)
         host = self.read()
-        dtype = host.dtype if dtype is None else dtype
-        if dtype != host.dtype or self.device != "cpu":
-            old, host = host, self._reserve(dtype)
+        block: Any = self._block
+        if block.device != "cpu" or (dtype is not None and dtype != host.dtype):
+            old, host = host, self._reserve(host.dtype if dtype is None else dtype)
             np.copyto(host, old, casting="unsafe")
         self._changed()
         return host
@@ -246,16 +258,12 @@ class Storage:
 
     def lease(self, host: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         """A view of `host`, fresh from `modify` or `overwrite`, that the caller may keep."""
-        assert self._block is not None
-        interface = {
-            "version": 3,
-            "shape": shape,
-            "typestr": host.dtype.str,
-            "data": (self._block.address, False),
-        }
+        block: Any = self._block
         if not self.size:
             return host.reshape(shape)
-        return np.asarray(_Lease(self, self._block, interface))
+        if block.shape != shape:
+            block.describe(shape, host.dtype)
+        return np.asarray(_Lease(self, block))
 
     # Shared for good
 
@@ -336,7 +344,8 @@ class Storage:
 
     def _reserve(self, dtype: np.dtype) -> np.ndarray:
         block = self._block
-        if block is None or dtype != self.dtype or block.device != "cpu":
+        alike = dtype is self.dtype or dtype == self.dtype  # the first test is far quicker
+        if block is None or not alike or block.device != "cpu":
             if self._whole is not None:
                 raise GraphError(f"A narrowed array cannot change from {self.dtype} to {dtype}.")
             self._block, self.dtype = _Block(host := allocate(self.size, dtype), None, "cpu"), dtype

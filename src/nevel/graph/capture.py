@@ -64,8 +64,8 @@ class Capture:
         if order:
             tracer.backward(order, roots[0], set(self.freed_in_backward))
 
-        self.floats = sorted(tracer.floats)
-        """Inputs whose dtype an op passes on. The plan holds only while they are float32."""
+        self.passed_on = list(tracer.passed_on.items())
+        """Inputs whose dtype an op passes on, each with the one dtype for which the plan holds."""
         self.remembered = sorted(tracer.remembered)
         """Results that the backward pass takes from the plan's own memory."""
         self.reloaded = sorted(tracer.reloaded & results)
@@ -133,7 +133,7 @@ class _Tracer:
         """What is derived from these would be out of date by the next run, so it is not kept."""
         self.draws = {node: len(slots) + i for i, node in enumerate(random)}
         self.current: dict[int, Value] = {}
-        self.floats: set[int] = set()
+        self.passed_on: dict[int, np.dtype] = {}
         self.remembered: set[int] = set()
         self.reloaded: set[int] = set()
         self.unreached: list[int] = []
@@ -146,7 +146,8 @@ class _Tracer:
         if node.op.dtype == "same" and self.slots[inputs[0]] in self.current:
             dtypes = [self.current[self.slots[inputs[0]]].dtype] * len(dtypes)
         elif node.op.dtype == "same":
-            self.floats.add(self.slots[inputs[0]])
+            given = self.passed_on[self.slots[inputs[0]]] = inputs[0].read_dtype
+            dtypes = [given] * len(dtypes)
         if call.memo is not None:
             self._note(node, call.memo)
         outputs = self._apply(node, call.forward, call.output_shapes, {}, dtypes)

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from nevel.array import NdArray, Storage
-from nevel.array.storage import FLOAT
 from nevel.base import settings
 from nevel.base.errors import GraphError
 from nevel.base.lazy import torch_is_used
@@ -155,8 +154,8 @@ class Schedule:
             if early and capture.plan.needs_torch:
                 return None
             self._captures[keep, clears] = capture
-        for slot in capture.floats:
-            if self._storages[slot].dtype not in (None, FLOAT):
+        for slot, dtype in capture.passed_on:
+            if self._storages[slot].read_dtype != dtype:
                 return None
         return capture
 
@@ -203,7 +202,7 @@ def _schedule(roots: Sequence[Variable]) -> Schedule:
     first = roots[0]
     if first.schedules is None:
         first.schedules = {}
-    key = _key(roots[1:])
+    key = _key(roots[1:]) if len(roots) > 1 else ()
     if (schedule := first.schedules.get(key)) is None:
         if len(first.schedules) >= _MOST_SCHEDULES:
             del first.schedules[next(filter(None, first.schedules))]
