@@ -112,11 +112,12 @@ class NdArray(Operators):
 
     @data.setter
     def data(self, value: ArrayLike) -> None:
-        if isinstance(value, int | float | np.number | np.bool_):
-            self.storage.fill(float(value), zeroing=bool(value == 0))
-            return
-        if isinstance(value, Operators):
-            raise TypeError(f"NumPy values are needed, not {value!r}. Read its `d` or `data`.")
+        if not isinstance(value, np.ndarray):
+            if isinstance(value, int | float | np.number | np.bool_):
+                self.storage.fill(float(value), zeroing=bool(value == 0))
+                return
+            if isinstance(value, Operators):
+                raise TypeError(f"NumPy values are needed, not {value!r}. Read its `d` or `data`.")
         values = np.asarray(value)
         if values.shape != self._shape:  # before anything is overwritten
             extra = max(values.ndim - self.ndim, 0)

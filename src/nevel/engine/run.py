@@ -105,7 +105,7 @@ class Pass:
             storage = storages[slot]
             if storage.version != versions[number]:
                 array = storage.read()
-                if array.dtype != buffer.dtype:
+                if array is not buffer.array and array.dtype != buffer.dtype:
                     array, given = self._spare(buffer), array
                     array[...] = convert(buffer.dtype, given)
                 buffer.point_at(array)
