@@ -7,7 +7,7 @@ from typing import Any
 
 import nevel.functions as F
 from nevel.array import Shape
-from nevel.functions.wrappers import Axes, Operand, checked_axes, listed
+from nevel.functions.operands import Axes, Operand, checked_axes, listed
 from nevel.graph import Variable
 from nevel.layers import parametric_function_api, spectral_norm
 from nevel.parameters import get_parameter_or_create

@@ -12,7 +12,6 @@ from nevel.functions import (
     ranges,
     reductions,
     signals,
-    wrappers,
 )
 from nevel.functions.attention import *  # noqa: F403
 from nevel.functions.bases import *  # noqa: F403
@@ -24,7 +23,6 @@ from nevel.functions.quantization import *  # noqa: F403
 from nevel.functions.ranges import *  # noqa: F403
 from nevel.functions.reductions import *  # noqa: F403
 from nevel.functions.signals import *  # noqa: F403
-from nevel.functions.wrappers import *  # noqa: F403
 
 __all__ = sorted(
     {
@@ -38,7 +36,6 @@ __all__ = sorted(
         *ranges.__all__,
         *reductions.__all__,
         *signals.__all__,
-        *wrappers.__all__,
     }
 )
 

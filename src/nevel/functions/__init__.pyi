@@ -459,5 +459,5 @@ from nevel.functions.signals import interpolate as interpolate
 from nevel.functions.signals import istft as istft
 from nevel.functions.signals import patch_correlation as patch_correlation
 from nevel.functions.signals import stft as stft
-from nevel.functions.wrappers import mean as mean
-from nevel.functions.wrappers import sum as sum
+from nevel.functions.operands import mean as mean
+from nevel.functions.operands import sum as sum

@@ -7,7 +7,7 @@ from nevel.array import Shape
 from nevel.base.errors import GraphError
 from nevel.functions import bases
 from nevel.functions.normalization import constant
-from nevel.functions.wrappers import Operand
+from nevel.functions.operands import Operand
 
 __all__ = ["multi_head_attention"]
 

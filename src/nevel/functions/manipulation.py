@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from nevel.array import NdArray
 from nevel.functions import bases
-from nevel.functions.wrappers import Operand, listed
+from nevel.functions.operands import Operand, listed
 from nevel.graph import Variable
 from nevel.graph.function import as_tuple
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from nevel.array import Shape
 from nevel.base.errors import GraphError
 from nevel.functions import bases
-from nevel.functions.wrappers import Axes, Operand, ShapeError, checked_axes, listed
+from nevel.functions.operands import Axes, Operand, ShapeError, checked_axes, listed
 from nevel.graph import Variable
 from nevel.graph.function import as_tuple
 from nevel.ops.declare import Communicator

@@ -8,8 +8,8 @@ import numpy as np
 from nevel.array import NdArray, as_shape
 from nevel.base.numbers import as_real
 from nevel.functions import bases, subscripts
+from nevel.functions.operands import Operand
 from nevel.functions.products import matmul
-from nevel.functions.wrappers import Operand
 from nevel.graph import Variable
 from nevel.graph.variable import Buffers
 from nevel.ops.arrangement import reshape as reshape_op

@@ -7,7 +7,7 @@ from typing import Any
 from nevel.base.errors import GraphError
 from nevel.functions import bases
 from nevel.functions.manipulation import alike, as_operand
-from nevel.functions.wrappers import Operand
+from nevel.functions.operands import Operand
 from nevel.graph import Variable
 
 __all__ = [

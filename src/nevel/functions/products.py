@@ -8,7 +8,7 @@ from nevel.array import NdArray, Shape
 from nevel.base.errors import GraphError
 from nevel.functions import bases
 from nevel.functions.manipulation import alike
-from nevel.functions.wrappers import Operand
+from nevel.functions.operands import Operand
 from nevel.graph import Variable, modes
 
 __all__ = ["dot"]

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from nevel.array import NdArray
 from nevel.functions import bases
-from nevel.functions.wrappers import Operand
+from nevel.functions.operands import Operand
 
 __all__ = ["fixed_point_quantize", "min_max_quantize", "pow2_quantize", "quantize_linear"]
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from nevel.array import NdArray
 from nevel.functions import bases
-from nevel.functions.wrappers import Axes, Operand, ShapeError, sum
+from nevel.functions.operands import Axes, Operand, ShapeError
+from nevel.functions.reductions import sum
 from nevel.graph import Variable
 
 __all__ = ["clip_by_norm", "clip_by_value", "linspace"]

@@ -3,13 +3,23 @@
 from typing import Any
 
 from nevel.functions import bases
-from nevel.functions.wrappers import Axes, Operand, listed
+from nevel.functions.operands import Axes, Operand, listed
 
-__all__ = ["max", "min", "norm", "prod", "reduce"]
+__all__ = ["max", "mean", "min", "norm", "prod", "reduce", "sum"]
 
 
 def _axes(axis: Axes | None) -> list[int] | None:
     return None if axis is None else listed(axis)
+
+
+def sum(x: Operand, axis: Axes | None = None, keepdims: bool = False) -> Any:
+    """The sum along one axis or several, by default all. With `keepdims` they stay, as size 1."""
+    return bases.sum(x, _axes(axis), keepdims)
+
+
+def mean(x: Operand, axis: Axes | None = None, keepdims: bool = False) -> Any:
+    """The mean along one axis or several, by default all. With `keepdims` they stay, as size 1."""
+    return bases.mean(x, _axes(axis), keepdims)
 
 
 def max(

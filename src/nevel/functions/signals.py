@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from nevel.base.errors import GraphError
 from nevel.functions import bases
-from nevel.functions.wrappers import Operand
+from nevel.functions.operands import Operand
 
 __all__ = ["interpolate", "istft", "patch_correlation", "stft"]
 

@@ -8,7 +8,7 @@ import numpy as np
 from nevel.array import NdArray, Shape
 from nevel.functions import bases, manipulation
 from nevel.functions.keys import Key, SubscriptError
-from nevel.functions.wrappers import Operand
+from nevel.functions.operands import Operand
 from nevel.graph import Variable, rewiring
 from nevel.graph.variable import Buffers
 

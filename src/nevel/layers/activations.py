@@ -3,9 +3,9 @@
 from typing import Any
 
 import nevel.functions as F
-from nevel.functions.wrappers import Operand, checked_axes
+from nevel.functions.operands import Operand, checked_axes
 from nevel.layers.api import parametric_function_api
-from nevel.parameters import get_parameter_or_create
+from nevel.layers.terms import term
 from nevel.parameters.initializers import ConstantInitializer
 from nevel.parameters.registry import Initializer
 
@@ -24,5 +24,4 @@ def prelu(
     (base,) = checked_axes("prelu", inp.shape, base_axis, "base_axis")
     shape = () if shared else (inp.shape[base],)
     initializer = ConstantInitializer(0.25) if slope_init is None else slope_init
-    slope = get_parameter_or_create("slope", shape, initializer, True, not fix_parameters)
-    return F.prelu(inp, slope, base_axis)
+    return F.prelu(inp, term("slope", shape, initializer, fix_parameters), base_axis)

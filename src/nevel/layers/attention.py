@@ -10,7 +10,7 @@ import nevel.functions as F
 from nevel.array import Shape
 from nevel.base.errors import GraphError
 from nevel.functions.attention import check_attention
-from nevel.functions.wrappers import Operand
+from nevel.functions.operands import Operand
 from nevel.layers.api import parametric_function_api
 from nevel.layers.linear import affine
 from nevel.layers.normalization import layer_normalization

@@ -9,27 +9,12 @@ from typing import Any
 from numpy.random import RandomState
 
 import nevel.functions as F
-from nevel.array import Shape, as_shape
+from nevel.array import as_shape
 from nevel.base.errors import GraphError
-from nevel.functions.wrappers import Operand, checked_axes
+from nevel.functions.operands import Operand
 from nevel.layers.api import parametric_function_api
-from nevel.layers.terms import Transform, glorot, sizes, term
+from nevel.layers.terms import Transform, channels_of, filter_shape, glorot, sizes, term
 from nevel.parameters.registry import Initializer
-
-
-def _channels(layer: str, inp: Operand, base_axis: int, channel_last: bool = False) -> int:
-    (base,) = checked_axes(layer, inp.shape, base_axis, "base_axis")
-    return inp.shape[-1 if channel_last else base]
-
-
-def _filters(
-    layer: str, count: int, depth: int, kernel: Sequence[int], group: int, channel_last: bool
-) -> Shape:
-    """The shape of `count` filters, each of which spans one group of `depth` channels."""
-    if group < 1 or depth % group or count % group:
-        raise GraphError(f"{layer}: `group` is {group}, but must divide both {count} and {depth}.")
-    each = (*kernel, depth // group) if channel_last else (depth // group, *kernel)
-    return as_shape((count, *each))
 
 
 @parametric_function_api(
@@ -62,8 +47,8 @@ def convolution(
     With `channel_last`, the channels come last in `W` too. `apply_w` and `apply_b` transform the
     parameters on their way in.
     """
-    channels = _channels("convolution", inp, base_axis, channel_last)
-    shape = _filters("convolution", outmaps, channels, kernel, group, channel_last)
+    channels = channels_of("convolution", inp, base_axis, channel_last)
+    shape = filter_shape("convolution", outmaps, channels, kernel, group, channel_last)
     if w_init is None:
         w_init = glorot(channels, outmaps, as_shape(kernel), rng)
     w = term("W", shape, w_init, fix_parameters, apply_w)
@@ -93,7 +78,7 @@ def depthwise_convolution(
     with_bias: bool = True,
 ) -> Any:
     """`F.depthwise_convolution` with `multiplier` learned filters for each channel."""
-    channels, window = _channels("depthwise_convolution", inp, base_axis), as_shape(kernel)
+    channels, window = channels_of("depthwise_convolution", inp, base_axis), as_shape(kernel)
     maps = channels * multiplier
     if w_init is None:
         w_init = glorot(maps, channels, window, rng)
@@ -131,8 +116,8 @@ def deformable_convolution(
     apply_b: Transform = None,
 ) -> Any:
     """`F.deformable_convolution` with learned filters, made as those of `convolution` are."""
-    channels = _channels("deformable_convolution", inp, base_axis, channel_last)
-    shape = _filters("deformable_convolution", outmaps, channels, kernel, group, channel_last)
+    channels = channels_of("deformable_convolution", inp, base_axis, channel_last)
+    shape = filter_shape("deformable_convolution", outmaps, channels, kernel, group, channel_last)
     if w_init is None:
         w_init = glorot(channels, outmaps, as_shape(kernel), rng)
     w = term("W", shape, w_init, fix_parameters, apply_w)
@@ -171,8 +156,8 @@ def deconvolution(
 
     With `channel_last`, `W` has the shape `(channels, *kernel, outmaps // group)`.
     """
-    channels = _channels("deconvolution", inp, base_axis, channel_last)
-    shape = _filters("deconvolution", channels, outmaps, kernel, group, channel_last)
+    channels = channels_of("deconvolution", inp, base_axis, channel_last)
+    shape = filter_shape("deconvolution", channels, outmaps, kernel, group, channel_last)
     if w_init is None:
         w_init = glorot(outmaps, channels, as_shape(kernel), rng)
     w = term("W", shape, w_init, fix_parameters, apply_w)
@@ -203,7 +188,7 @@ def depthwise_deconvolution(
     with_bias: bool = True,
 ) -> Any:
     """`F.depthwise_deconvolution` with a learned filter for each channel."""
-    channels, window = _channels("depthwise_deconvolution", inp, base_axis), as_shape(kernel)
+    channels, window = channels_of("depthwise_deconvolution", inp, base_axis), as_shape(kernel)
     if divisor < 1 or channels % divisor:
         raise GraphError(
             f"depthwise_deconvolution: `divisor` is {divisor}, but must divide {channels} channels."

@@ -11,12 +11,9 @@ from numpy.random import RandomState
 
 import nevel.functions as F
 from nevel.array import as_shape
-from nevel.functions.wrappers import Operand, checked_axes
+from nevel.functions.operands import Operand, checked_axes
 from nevel.layers.api import parametric_function_api
-from nevel.layers.terms import Transform, glorot, sizes, term
-from nevel.parameters.initializers import (
-    UniformInitializer,
-)
+from nevel.layers.terms import Transform, glorot, sizes, term, unit_uniform
 from nevel.parameters.registry import Initializer
 
 
@@ -61,6 +58,6 @@ def embed(
 ) -> Any:
     """A learned vector for each of `n_inputs` indices. They start uniform, with variance 1."""
     if initializer is None:
-        initializer = UniformInitializer((-math.sqrt(3), math.sqrt(3)))
+        initializer = unit_uniform()
     shape = as_shape([n_inputs, n_features])
     return F.embed(inp, term("W", shape, initializer, fix_parameters, apply_w))

@@ -14,7 +14,7 @@ from numpy.random import RandomState
 import nevel.functions as F
 from nevel.array import Shape, as_shape
 from nevel.base.errors import GraphError
-from nevel.functions.wrappers import Operand, checked_axes
+from nevel.functions.operands import Operand, checked_axes
 from nevel.graph import Variable
 from nevel.layers.api import parametric_function_api
 from nevel.layers.factorization import canonical_polyadic, truncated_svd

@@ -19,8 +19,9 @@ from nevel.base.errors import GraphError
 from nevel.formats import streams
 from nevel.formats.errors import ModelError, listing
 from nevel.formats.model import read_model
-from nevel.functions.wrappers import checked_axes, listed
+from nevel.functions.operands import checked_axes, listed
 from nevel.graph import Variable
+from nevel.layers.terms import glorot, unit_uniform
 from nevel.parameters import initializers
 from nevel.parameters.files import install
 from nevel.parameters.registry import Initializer, create_parameter
@@ -75,13 +76,6 @@ def _parameter(initializer: Initializer, shape: Shape, fixed: bool) -> Variable:
     return parameter
 
 
-def _glorot(
-    given: Initializer, inmaps: int, outmaps: int, kernel: Sequence[int], rng: RandomState | None
-) -> Initializer:
-    limits = initializers.calc_uniform_lim_glorot(inmaps, outmaps, kernel)
-    return initializers.UniformInitializer(limits, rng) if given is None else given
-
-
 class Affine(Module):
     """A fully connected layer from `n_inmaps` features to `n_outmaps`, which it flattens."""
 
@@ -97,7 +91,8 @@ class Affine(Module):
         with_bias: bool = True,
     ) -> None:
         outmaps = math.prod(listed(n_outmaps))
-        w_init = _glorot(w_init, n_inmaps, outmaps, (), rng)
+        if w_init is None:
+            w_init = glorot(n_inmaps, outmaps, (), rng)
         self.W = _parameter(w_init, (n_inmaps, outmaps), fix_parameters)
         self.b = _parameter(b_init, (outmaps,), fix_parameters) if with_bias else None
         self.base_axis = base_axis
@@ -131,7 +126,8 @@ class _Filters(Module):
                 f"{inmaps} and {outmaps} channels."
             )
         whole, grouped = (inmaps, outmaps) if self.transposed else (outmaps, inmaps)
-        w_init = _glorot(w_init, inmaps, outmaps, kernel, rng)
+        if w_init is None:
+            w_init = glorot(inmaps, outmaps, tuple(kernel), rng)
         self.W = _parameter(w_init, (whole, grouped // group, *kernel), fix_parameters)
         self.b = _parameter(b_init, (outmaps,), fix_parameters) if with_bias else None
         self.base_axis, self.pad, self.stride = base_axis, pad, stride
@@ -166,7 +162,7 @@ class Embed(Module):
         fix_parameters: bool = False,
     ) -> None:
         if w_init is None:
-            w_init = initializers.UniformInitializer((-math.sqrt(3), math.sqrt(3)))
+            w_init = unit_uniform()
         self.W = _parameter(w_init, (n_inputs, n_features), fix_parameters)
 
     def __call__(self, inp: Any) -> Any:

@@ -5,9 +5,10 @@ from typing import Any
 
 import nevel.functions as F
 from nevel.array import Shape
-from nevel.functions.wrappers import Axes, Operand, checked_axes
+from nevel.functions.operands import Axes, Operand, checked_axes
 from nevel.graph import Variable
 from nevel.layers.api import Description, parametric_function_api
+from nevel.layers.terms import term
 from nevel.ops.declare import Communicator
 from nevel.ops.shapes import collapsed, spanning
 from nevel.parameters import get_parameter_or_create
@@ -26,10 +27,10 @@ def _initializer(name: str, param_init: Initializers) -> Initializer:
 def _shift_and_scale(
     shape: Shape, param_init: Initializers, fixed: bool, no_bias: bool, no_scale: bool
 ) -> tuple[Variable | None, Variable | None]:
-    def term(name: str) -> Variable:
-        return get_parameter_or_create(name, shape, _initializer(name, param_init), True, not fixed)
+    def learned(name: str) -> Variable:
+        return term(name, shape, _initializer(name, param_init), fixed)
 
-    return None if no_bias else term("beta"), None if no_scale else term("gamma")
+    return None if no_bias else learned("beta"), None if no_scale else learned("gamma")
 
 
 def _batch_terms(

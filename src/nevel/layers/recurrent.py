@@ -8,7 +8,7 @@ from numpy.random import RandomState
 import nevel.functions as F
 from nevel.array import Shape
 from nevel.base.errors import GraphError
-from nevel.functions.wrappers import Operand
+from nevel.functions.operands import Operand
 from nevel.graph import Variable
 from nevel.layers.api import parametric_function_api
 from nevel.layers.linear import affine

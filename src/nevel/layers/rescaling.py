@@ -3,7 +3,7 @@
 from typing import Any
 
 import nevel.functions as F
-from nevel.functions.wrappers import Operand, checked_axes
+from nevel.functions.operands import Operand, checked_axes
 from nevel.graph import Variable
 from nevel.layers.api import parametric_function_api
 from nevel.layers.terms import term

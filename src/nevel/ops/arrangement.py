@@ -10,6 +10,7 @@ from nevel.base.errors import GraphError
 from nevel.base.lazy import torch
 from nevel.ops.declare import Ints, Tensor, derived, op
 from nevel.ops.shapes import (
+    LAST_AXIS_ALONE,
     ZERO,
     axes_in,
     axis_in,
@@ -133,9 +134,6 @@ def stack(*x: Tensor, axis: int = 0) -> Tensor:
 @stack.gradient("x")
 def _(dy: Tensor, axis: int) -> Sequence[Tensor]:
     return dy.unbind(axis)
-
-
-LAST_AXIS_ALONE = derived(lambda x: [len(x) - 1])
 
 
 def flip_shape(x: Shape, axes: Ints) -> Shape:

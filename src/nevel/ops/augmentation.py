@@ -15,12 +15,10 @@ from nevel.array import Shape
 from nevel.base.errors import GraphError
 from nevel.base.lazy import torch
 from nevel.ops import streams
-from nevel.ops.declare import Ints, Tensor, derived, op
+from nevel.ops.declare import Ints, Tensor, op
 from nevel.ops.images import to_planes
 from nevel.ops.sampling import sample
-from nevel.ops.shapes import expect_per_axis
-
-INPUT_SHAPE = derived(lambda x: x)
+from nevel.ops.shapes import SIZES, expect_per_axis
 
 _LEVELS = 1001
 """Each choice is one of this many from 0 to 1. That, and their order, repeat nnabla's seeds."""
@@ -73,7 +71,7 @@ def image_augmentation_shape(
 @op("ImageAugmentation", shape=image_augmentation_shape)
 def image_augmentation(
     x: Tensor,
-    shape: Ints = INPUT_SHAPE,
+    shape: Ints = SIZES,
     pad: Ints = (0, 0),
     min_scale: float = 1.0,
     max_scale: float = 1.0,

@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from nevel.base.lazy import torch
-from nevel.ops.declare import Tensor, derived, op
+from nevel.ops.declare import Tensor, op
 from nevel.ops.masks import choose, indicator, only_where
-from nevel.ops.shapes import like_x_with_axis
-
-_FIRST = derived(lambda: 0)
+from nevel.ops.shapes import ZERO, like_x_with_axis
 
 
 def _running(
@@ -29,7 +27,7 @@ def _running(
 
 
 @op("CumSum", shape=like_x_with_axis)
-def cumsum(x: Tensor, axis: int = _FIRST, exclusive: bool = False, reverse: bool = False) -> Tensor:
+def cumsum(x: Tensor, axis: int = ZERO, exclusive: bool = False, reverse: bool = False) -> Tensor:
     """The sum so far along `axis`, by default the first.
 
     `exclusive` leaves each element out of its own sum, and `reverse` starts from the far end.
@@ -43,9 +41,7 @@ def _(dy: Tensor, axis: int, exclusive: bool, reverse: bool) -> Tensor:
 
 
 @op("CumProd", shape=like_x_with_axis)
-def cumprod(
-    x: Tensor, axis: int = _FIRST, exclusive: bool = False, reverse: bool = False
-) -> Tensor:
+def cumprod(x: Tensor, axis: int = ZERO, exclusive: bool = False, reverse: bool = False) -> Tensor:
     """The product so far along `axis`, by default the first.
 
     `exclusive` leaves each element out of its own product, and `reverse` starts from the far end.

@@ -11,6 +11,7 @@ from nevel.ops.declare import Tensor, derived, op
 from nevel.ops.masks import indicator
 from nevel.ops.ranking import stable_order
 from nevel.ops.sampling import precise
+from nevel.ops.shapes import ZERO
 from nevel.ops.surrogates import no_gradient
 
 _PAIRS_AT_ONCE = 2**20
@@ -149,8 +150,8 @@ def onnx_suppression_shape(
 def onnx_non_max_suppression(
     boxes: Tensor,
     scores: Tensor,
-    center_point_box: int = derived(lambda: 0),
-    max_output_boxes_per_class: int = derived(lambda: 0),
+    center_point_box: int = ZERO,
+    max_output_boxes_per_class: int = ZERO,
     iou_threshold: float = derived(lambda: 0.0),
     score_threshold: float = derived(lambda: 0.0),
 ) -> Tensor:

@@ -15,12 +15,8 @@ from nevel.array import Shape
 from nevel.base.errors import GraphError
 from nevel.base.lazy import torch
 from nevel.ops import streams
-from nevel.ops.declare import Indices, Ints, Tensor, derived, op
-from nevel.ops.shapes import axes_in, axis_in, expect_elements
-
-_WHOLE = derived(lambda x: x)
-_LAST_AXIS = derived(lambda x: [len(x) - 1])
-_NO_SHIFTS = derived(lambda x: (0,) * len(x))
+from nevel.ops.declare import Indices, Ints, Tensor, op
+from nevel.ops.shapes import LAST_AXIS_ALONE, SIZES, ZEROS, axes_in, axis_in, expect_elements
 
 _Moves = Iterator[tuple[int, Indices]]
 """Axes, each with the position that every output is taken from. Those stretch to the output."""
@@ -115,7 +111,7 @@ def _crops(draw: Indices, x: Shape, shape: Ints, base_axis: int) -> _Moves:
 @op("RandomCrop", shape=random_crop_shape)
 def random_crop(
     x: Tensor,
-    shape: Ints = _WHOLE,
+    shape: Ints = SIZES,
     base_axis: int = 1,
     seed: int = -1,
     *,
@@ -155,7 +151,7 @@ def _flips(draw: Indices, x: Shape, axes: Ints, base_axis: int) -> _Moves:
 @op("RandomFlip", shape=random_flip_shape)
 def random_flip(
     x: Tensor,
-    axes: Ints = _LAST_AXIS,
+    axes: Ints = LAST_AXIS_ALONE,
     base_axis: int = 1,
     seed: int = -1,
     *,
@@ -202,7 +198,7 @@ def _shifts(draw: Indices, x: Shape, shifts: Ints, border_mode: str, base_axis: 
 @op("RandomShift", shape=random_shift_shape)
 def random_shift(
     x: Tensor,
-    shifts: Ints = _NO_SHIFTS,
+    shifts: Ints = ZEROS,
     border_mode: str = "nearest",
     constant_value: float = 0,
     base_axis: int = 1,

@@ -12,21 +12,17 @@ from nevel.array import Shape
 from nevel.base.errors import GraphError
 from nevel.base.lazy import torch
 from nevel.ops.declare import Indices, Tensor, op
-from nevel.ops.ranking import stable_order
+from nevel.ops.ranking import ranked_dtypes, stable_order
 from nevel.ops.shapes import ZERO, axis_in, expect_elements
 from nevel.ops.surrogates import straight_through, with_gradient
 
 
-def sort_dtypes(with_index: bool, only_index: bool) -> list[str | None]:
-    return ["uint64"] if only_index else [None, "uint64"] if with_index else [None]
-
-
 def sort_shape(x: Shape, axis: int, with_index: bool, only_index: bool) -> list[Shape]:
     axis_in(x, axis)
-    return [x] * len(sort_dtypes(with_index, only_index))
+    return [x] * len(ranked_dtypes(with_index, only_index))
 
 
-@op("Sort", shape=sort_shape, dtype=sort_dtypes)
+@op("Sort", shape=sort_shape, dtype=ranked_dtypes)
 def sort(
     x: Tensor,
     axis: int = -1,
@@ -102,7 +98,7 @@ def top_k_data_shape(
     return [(*x[:base_axis], k) if reduce else x] * (1 + with_index)
 
 
-@op("TopKData", shape=top_k_data_shape, dtype=lambda with_index: sort_dtypes(with_index, False))
+@op("TopKData", shape=top_k_data_shape, dtype=lambda with_index: ranked_dtypes(with_index, False))
 def top_k_data(
     x: Tensor,
     k: int,

@@ -15,6 +15,11 @@ _LONG = 16
 """On a shorter axis, NumPy spends more on each line than it gains."""
 
 
+def ranked_dtypes(with_index: bool, only_index: bool) -> list[str | None]:
+    """The outputs of an op that gives elements, their positions, or both."""
+    return ["uint64"] if only_index else [None, "uint64"] if with_index else [None]
+
+
 def first_extreme(x: Tensor, axis: int, extreme: Extreme) -> Indices:
     """Where the first greatest or least element, or the first NaN, lies along `axis`."""
     if x.is_cpu and x.stride(axis) == 1 and x.shape[axis] >= _LONG:

@@ -10,7 +10,7 @@ from nevel.base.errors import GraphError
 from nevel.base.lazy import torch
 from nevel.ops.declare import Ints, Tensor, derived, op
 from nevel.ops.masks import indicator, only_where
-from nevel.ops.ranking import Extreme, first_extreme
+from nevel.ops.ranking import Extreme, first_extreme, ranked_dtypes
 from nevel.ops.shapes import axes_in, collapsed, distinct_axes
 from nevel.ops.surrogates import magnitude
 
@@ -166,14 +166,10 @@ def extreme_shapes(
 ) -> list[Shape]:
     if any(x[axis] == 0 for axis in axes_in(x, axes)):
         raise GraphError(f"`x` of shape {x} has nothing to choose from along `axes` {axes}.")
-    return [reduced_shape(x, axes, keep_dims)] * len(extreme_dtypes(with_index, only_index))
+    return [reduced_shape(x, axes, keep_dims)] * len(ranked_dtypes(with_index, only_index))
 
 
-def extreme_dtypes(with_index: bool, only_index: bool) -> list[str | None]:
-    return ["uint64"] if only_index else [None, "uint64"] if with_index else [None]
-
-
-@op("Max", shape=extreme_shapes, dtype=extreme_dtypes)
+@op("Max", shape=extreme_shapes, dtype=ranked_dtypes)
 def max_(
     x: Tensor,
     axes: Ints = ALL_AXES,
@@ -193,7 +189,7 @@ def _(*dy: Tensor, x: Tensor, axes: Ints) -> Tensor:
     return _to_extremes(dy[0], x, axes, "max")
 
 
-@op("Min", shape=extreme_shapes, dtype=extreme_dtypes)
+@op("Min", shape=extreme_shapes, dtype=ranked_dtypes)
 def min_(
     x: Tensor,
     axes: Ints = ALL_AXES,

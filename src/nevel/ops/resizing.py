@@ -16,7 +16,7 @@ from nevel.array import Shape
 from nevel.base.errors import GraphError
 from nevel.base.lazy import torch
 from nevel.ops.declare import Floats, Ints, Tensor, derived, op
-from nevel.ops.shapes import expect_choice, expect_elements, expect_per_axis
+from nevel.ops.shapes import ZERO, expect_choice, expect_elements, expect_per_axis
 from nevel.ops.taps import Resizing, Taps
 
 
@@ -239,7 +239,7 @@ def onnx_resize(
     mode: str = "nearest",
     coordinate_transformation_mode: str = "half_pixel",
     cubic_coeff_a: float = derived(lambda: -0.75),
-    exclude_outside: int = derived(lambda: 0),
+    exclude_outside: int = ZERO,
     extrapolation_value: float = derived(lambda: 0.0),
     nearest_mode: str = "round_prefer_floor",
 ) -> Tensor:

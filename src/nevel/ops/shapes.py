@@ -10,6 +10,9 @@ from nevel.base.errors import GraphError
 from nevel.ops.declare import Ints, derived
 
 LAST_AXIS = derived(lambda x: len(x) - 1)
+LAST_AXIS_ALONE = derived(lambda x: [len(x) - 1])
+SIZES = derived(lambda x: x)
+ZEROS = derived(lambda x: (0,) * len(x))
 ZERO = derived(lambda: 0)
 """A default of 0 that nnabla's signature shows as None."""
 

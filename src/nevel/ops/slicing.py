@@ -13,14 +13,12 @@ from nevel.base.errors import GraphError
 from nevel.base.lazy import torch
 from nevel.ops.declare import Indices, Ints, Tensor, derived, op
 from nevel.ops.picking import add_at, pick
-from nevel.ops.shapes import expect_elements
+from nevel.ops.shapes import SIZES, ZEROS, expect_elements
 
 OPEN = 2**31 - 1
 """A start, stop or step that is left out, as None is in Python's slices."""
 
-ZEROS = derived(lambda x: (0,) * len(x))
 ONES = derived(lambda x: (1,) * len(x))
-SIZES = derived(lambda x: x)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -6,77 +6,21 @@ The ops differ in which axes tell the parts apart, and in which axes `beta` and 
 
 from __future__ import annotations
 
-import math
-
 from nevel.array import Shape
 from nevel.base.errors import GraphError
 from nevel.base.lazy import torch
 from nevel.ops.declare import Ints, Tensor, derived, op
-from nevel.ops.shapes import axes_in, axis_in, collapsed, distinct_axes, expect_shape, spanning
-from nevel.ops.terms import OPTIONAL_TERMS, Gradients, flat, moments, shaped, with_statistics
-
-
-class _Samples:
-    """Between a tensor, seen in `shape`, and a matrix that has one sample in each row."""
-
-    def __init__(self, shape: Shape, batch_axis: Ints) -> None:
-        self.shape, self.batch = shape, axes_in(shape, batch_axis)
-        self.front = tuple(range(len(self.batch)))
-        counts = [shape[axis] for axis in self.batch]
-        features = [size for axis, size in enumerate(shape) if axis not in self.batch]
-        self.moved, self.matrix = (*counts, *features), (math.prod(counts), math.prod(features))
-
-    def rows(self, tensor: Tensor) -> Tensor:
-        moved = tensor.reshape(self.shape).movedim(self.batch, self.front)
-        return moved.reshape(self.matrix).contiguous()
-
-    def restored(self, rows: Tensor) -> Tensor:
-        return rows.reshape(self.moved).movedim(self.front, self.batch)
-
-    def statistics(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        mean, variance = moments(rows, [1])
-        shape = spanning(self.shape, self.batch)
-        return mean.reshape(shape), variance.reshape(shape)
-
-    def forward(
-        self, x: Tensor, beta: Tensor | None, gamma: Tensor | None, eps: float, n_outputs: int
-    ) -> Tensor | tuple[Tensor, ...]:
-        """Standardise each sample, then apply terms that broadcast to the shape of `x`."""
-        rows = self.rows(x)
-        if x.requires_grad:  # PyTorch's fused kernel can be derived only twice
-            mean, variance = moments(rows, [1])
-            standard = (rows - mean) * torch.rsqrt(variance + eps)
-        else:
-            standard = torch.layer_norm(rows, rows.shape[1:], eps=eps)
-        y = self.restored(standard).reshape(x.shape)
-        y = y if gamma is None else y * gamma
-        y = y if beta is None else y + beta
-        return y if n_outputs == 1 else (y, *self.statistics(rows))
-
-    def backward(
-        self,
-        dy: Tensor,
-        x: Tensor,
-        beta_shape: Shape | None,
-        gamma: Tensor | None,
-        eps: float,
-        needs: frozenset[str],
-    ) -> Gradients:
-        """The gradients of `x`, `beta` and `gamma` in `forward`."""
-        rows, dx, dbeta, dgamma = self.rows(x), None, None, None
-        features = rows.shape[1:]
-        standard, *saved = torch.native_layer_norm(rows, features, None, None, eps)
-        if "x" in needs:
-            pulled = self.rows(dy if gamma is None else dy * gamma)
-            drows, *_ = torch.ops.aten.native_layer_norm_backward.default(
-                pulled, rows, features, *saved, None, None, [True, False, False]
-            )
-            dx = self.restored(drows).reshape(x.shape)
-        if beta_shape is not None and "beta" in needs:
-            dbeta = dy.sum_to_size(beta_shape)
-        if gamma is not None and "gamma" in needs:
-            dgamma = (dy * self.restored(standard).reshape(x.shape)).sum_to_size(gamma.shape)
-        return dx, dbeta, dgamma
+from nevel.ops.samples import Samples
+from nevel.ops.shapes import (
+    ZERO,
+    axes_in,
+    axis_in,
+    collapsed,
+    distinct_axes,
+    expect_shape,
+    spanning,
+)
+from nevel.ops.terms import OPTIONAL_TERMS, Gradients, flat, shaped, with_statistics
 
 
 def _terms(
@@ -119,7 +63,7 @@ def layer_normalization(
     A sample spans the axes that are not in `batch_axis`. `n_outputs=3` returns its mean and biased
     variance too.
     """
-    samples = _Samples(x.shape, batch_axis)
+    samples = Samples(x.shape, batch_axis)
     if n_outputs > 1 or x.requires_grad:
         return samples.forward(x, beta, gamma, eps, n_outputs)
     rows = samples.rows(x)
@@ -130,7 +74,7 @@ def layer_normalization(
 def _(
     dy: Tensor, x: Tensor, gamma: Tensor | None, batch_axis: Ints, eps: float, needs: frozenset[str]
 ) -> Gradients:
-    samples, sample = _Samples(x.shape, batch_axis), collapsed(x.shape, batch_axis)
+    samples, sample = Samples(x.shape, batch_axis), collapsed(x.shape, batch_axis)
     rows = samples.rows(x)
     features = rows.shape[1:]
     _, centre, inverse_deviation = torch.native_layer_norm(rows, features, None, None, eps)
@@ -174,10 +118,10 @@ def group_shape(
     return with_statistics(x, spanning(groups.shape, groups.batch), n_outputs)
 
 
-def _groups(x: Shape, num_groups: int, channel_axis: int, batch_axis: Ints) -> _Samples:
+def _groups(x: Shape, num_groups: int, channel_axis: int, batch_axis: Ints) -> Samples:
     axis = channel_axis % len(x)
     split = (*x[:axis], num_groups, x[axis] // num_groups, *x[axis + 1 :])
-    return _Samples(split, (*axes_in(x, batch_axis, "batch_axis"), axis))
+    return Samples(split, (*axes_in(x, batch_axis, "batch_axis"), axis))
 
 
 @op("GroupNormalization", shape=group_shape, omit=OPTIONAL_TERMS)
@@ -257,7 +201,7 @@ def instance_normalization(
 
     Those have a value for each channel, and may have one for each sample too.
     """
-    return _Samples(x.shape, (*batch_axis, channel_axis)).forward(x, beta, gamma, eps, n_outputs)
+    return Samples(x.shape, (*batch_axis, channel_axis)).forward(x, beta, gamma, eps, n_outputs)
 
 
 @instance_normalization.gradient("x", "beta", "gamma")
@@ -271,7 +215,7 @@ def _(
     eps: float,
     needs: frozenset[str],
 ) -> Gradients:
-    instances = _Samples(x.shape, (*batch_axis, channel_axis))
+    instances = Samples(x.shape, (*batch_axis, channel_axis))
     return instances.backward(dy, x, beta_shape, gamma, eps, needs)
 
 
@@ -301,7 +245,7 @@ def tensor_normalization(
     n_outputs: int = 1,
 ) -> Tensor | tuple[Tensor, ...]:
     """Standardise, scale and shift the part of `x` at each position along `axes`."""
-    return _Samples(x.shape, axes).forward(x, beta, gamma, eps, n_outputs)
+    return Samples(x.shape, axes).forward(x, beta, gamma, eps, n_outputs)
 
 
 @tensor_normalization.gradient("x", "beta", "gamma")
@@ -314,7 +258,7 @@ def _(
     eps: float,
     needs: frozenset[str],
 ) -> Gradients:
-    return _Samples(x.shape, axes).backward(dy, x, beta_shape, gamma, eps, needs)
+    return Samples(x.shape, axes).backward(dy, x, beta_shape, gamma, eps, needs)
 
 
 def weight_shape(w: Shape, channel_axis: int, n_outputs: int) -> list[Shape]:
@@ -324,12 +268,12 @@ def weight_shape(w: Shape, channel_axis: int, n_outputs: int) -> list[Shape]:
 
 @op("WeightStandardization", shape=weight_shape)
 def weight_standardization(
-    w: Tensor, channel_axis: int = derived(lambda: 0), eps: float = 1e-05, n_outputs: int = 1
+    w: Tensor, channel_axis: int = ZERO, eps: float = 1e-05, n_outputs: int = 1
 ) -> Tensor | tuple[Tensor, ...]:
     """Standardise the weights of each output channel, which lie along `channel_axis`."""
-    return _Samples(w.shape, (channel_axis,)).forward(w, None, None, eps, n_outputs)
+    return Samples(w.shape, (channel_axis,)).forward(w, None, None, eps, n_outputs)
 
 
 @weight_standardization.gradient("w")
 def _(dy: Tensor, w: Tensor, channel_axis: int, eps: float) -> Tensor | None:
-    return _Samples(w.shape, (channel_axis,)).backward(dy, w, None, None, eps, frozenset({"x"}))[0]
+    return Samples(w.shape, (channel_axis,)).backward(dy, w, None, None, eps, frozenset({"x"}))[0]

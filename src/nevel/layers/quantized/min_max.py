@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from numpy.random import RandomState
 
 import nevel.functions as F
+from nevel.functions.operands import Operand
 from nevel.functions.quantization import Outputs
-from nevel.functions.wrappers import Operand
 from nevel.layers.api import parametric_function_api
 from nevel.layers.quantized.terms import COPIES, DENSE, FILTERS, Quantizer, Terms
 from nevel.parameters import get_parameter_or_create

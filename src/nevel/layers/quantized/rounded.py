@@ -7,7 +7,7 @@ from typing import Any
 from numpy.random import RandomState
 
 import nevel.functions as F
-from nevel.functions.wrappers import Operand
+from nevel.functions.operands import Operand
 from nevel.layers.api import parametric_function_api
 from nevel.layers.quantized.terms import COPIES, DENSE, FILTERS, Quantizer, Terms
 from nevel.parameters.registry import Initializer

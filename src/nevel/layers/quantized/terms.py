@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from numpy.random import RandomState
 
 from nevel.array import NdArray, Shape, as_shape
-from nevel.base.errors import GraphError
-from nevel.functions.wrappers import Operand, checked_axes
+from nevel.functions.operands import Operand, checked_axes
 from nevel.graph import Variable, modes
 from nevel.layers.api import Description
+from nevel.layers.terms import channels_of, filter_shape, glorot, sizes, term
 from nevel.parameters import get_parameter_or_create
-from nevel.parameters.initializers import UniformInitializer, calc_uniform_lim_glorot
 from nevel.parameters.registry import Initializer
 
 Quantizer = Callable[..., Variable]
@@ -55,9 +54,9 @@ class Terms:
     ) -> Terms:
         (base,) = checked_axes("affine", inp.shape, base_axis, "base_axis")
         features = math.prod(inp.shape[base:])
-        outputs = as_shape(n_outmaps if isinstance(n_outmaps, Iterable) else [n_outmaps])
-        glorot = UniformInitializer(calc_uniform_lim_glorot(features, math.prod(outputs)), rng)
-        return cls((features, *outputs), outputs, glorot, fixed, isinstance(inp, NdArray))
+        outputs = sizes(n_outmaps)
+        start = glorot(features, math.prod(outputs), (), rng)
+        return cls((features, *outputs), outputs, start, fixed, isinstance(inp, NdArray))
 
     @classmethod
     def filters(
@@ -71,16 +70,10 @@ class Terms:
         rng: RandomState | None,
         channel_last: bool = False,
     ) -> Terms:
-        (base,) = checked_axes("convolution", inp.shape, base_axis, "base_axis")
-        channels, window = inp.shape[-1 if channel_last else base], as_shape(kernel)
-        if group < 1 or channels % group:
-            raise GraphError(
-                f"convolution: `group` is {group}, but must divide {channels} channels."
-            )
-        each = (*window, channels // group) if channel_last else (channels // group, *window)
-        maps = as_shape([outmaps])
-        glorot = UniformInitializer(calc_uniform_lim_glorot(channels, outmaps, window), rng)
-        return cls(maps + each, maps, glorot, fixed, isinstance(inp, NdArray))
+        channels = channels_of("convolution", inp, base_axis, channel_last)
+        shape = filter_shape("convolution", outmaps, channels, kernel, group, channel_last)
+        start = glorot(channels, outmaps, as_shape(kernel), rng)
+        return cls(shape, sizes(outmaps), start, fixed, isinstance(inp, NdArray))
 
     def weight(self, initializer: Initializer, quantizer: Quantizer | None = None) -> Variable:
         return self._trained("W", self.weight_shape, self.or_glorot(initializer), quantizer)
@@ -103,7 +96,7 @@ class Terms:
     def _trained(
         self, name: str, shape: Shape, initializer: Initializer, quantizer: Quantizer | None
     ) -> Variable:
-        real = get_parameter_or_create(name, shape, initializer, True, not self.fixed)
+        real = term(name, shape, initializer, self.fixed)
         if quantizer is None:
             return real
         # The copy's initial values are never used, but drawing them moves the random stream.
