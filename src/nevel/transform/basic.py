@@ -4,13 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from nevel.graph import Function, Variable
-from nevel.transform.converter import (
-    FunctionModifier,
-    GraphConverter,
-    Inputs,
-    Rules,
-    built,
-)
+from nevel.transform.converter import FunctionModifier, GraphConverter, Inputs, Rules, built
 from nevel.transform.derived import values
 
 

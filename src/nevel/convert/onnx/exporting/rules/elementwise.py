@@ -4,12 +4,7 @@ import functools
 import math
 
 from nevel.convert.onnx.exporting.rules.table import RULES, Rule, rule
-from nevel.convert.onnx.exporting.tensors import (
-    Tensor,
-    concatenate,
-    constant,
-    each,
-)
+from nevel.convert.onnx.exporting.tensors import Tensor, concatenate, constant, each
 
 _SAME = "Sigmoid Tanh Exp Log Abs Erf Ceil Floor Sin Cos Tan Sinh Cosh"
 _UNARY = {kind: kind for kind in _SAME.split()} | {
