@@ -451,13 +451,13 @@ from nevel.functions.ranges import clip_by_norm as clip_by_norm
 from nevel.functions.ranges import clip_by_value as clip_by_value
 from nevel.functions.ranges import linspace as linspace
 from nevel.functions.reductions import max as max
+from nevel.functions.reductions import mean as mean
 from nevel.functions.reductions import min as min
 from nevel.functions.reductions import norm as norm
 from nevel.functions.reductions import prod as prod
 from nevel.functions.reductions import reduce as reduce
+from nevel.functions.reductions import sum as sum
 from nevel.functions.signals import interpolate as interpolate
 from nevel.functions.signals import istft as istft
 from nevel.functions.signals import patch_correlation as patch_correlation
 from nevel.functions.signals import stft as stft
-from nevel.functions.operands import mean as mean
-from nevel.functions.operands import sum as sum
