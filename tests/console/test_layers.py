@@ -28,7 +28,7 @@ def each(names, *row):
     return dict.fromkeys(names.split(), row)
 
 
-# type: (properties, the function's arguments, the side inputs by name and shape)
+# For each type: (properties, the function's arguments, the side inputs by name and shape)
 ROWS = {
     **each(
         """Abs GELU HardSigmoid HardTanh LogSigmoid Mish ReLU ReLU6 Sigmoid Sinc SoftPlus SoftSign
