@@ -1,6 +1,7 @@
 """The pages agree with the code. `make docs` checks the links among them."""
 
 import re
+import tomllib
 
 import pytest
 
@@ -38,3 +39,9 @@ def test_every_setting_and_environment_variable_is_listed():
     assert "NEVEL_ENGINE" in variables
     settings = {*config.DEFAULTS["LOG"], *config.DEFAULTS["DATA_ITERATOR"]}
     assert not [name for name in variables | settings if f"`{name}`" not in read("settings.md")]
+
+
+def test_the_table_of_layers_has_the_order_that_lint_checks():
+    tools = tomllib.loads((pages.ROOT / "pyproject.toml").read_text(encoding="utf-8"))["tool"]
+    listed = re.findall(r"^\| `nevel\.(\w+)` \|", read("architecture.md"), re.MULTILINE)
+    assert listed == tools["importlinter"]["contracts"][0]["layers"]
