@@ -1,4 +1,4 @@
-"""Plans in processes that are interrupted, forked, or have lost their source files."""
+"""Plans in processes that are interrupted, forked, frozen, or use PyTorch themselves."""
 
 import compileall
 import shutil
@@ -52,6 +52,16 @@ def test_a_solver_recovers_from_an_interrupted_change_of_parameters(use_tier, mo
     solver.set_learning_rate(0.5)
     solver.update()
     assert (first.d == 0.25).all() and (second.d == 1).all()
+
+
+def test_a_plan_that_first_ran_in_pytorch_s_inference_mode_runs_outside_it(tier):
+    import torch
+
+    y = F.sin(F.sin(ones(3)))
+    with torch.inference_mode():
+        y.forward(clear_buffer=True)
+    y.forward(clear_buffer=True)
+    np.testing.assert_allclose(y.d, np.sin(np.sin(1)), rtol=1e-6)
 
 
 DOUBLING = """

@@ -47,9 +47,11 @@ class Buffer:
         table[position] = self._address
 
     def tensor(self, shape: Shape) -> torch.Tensor:
-        if shape not in self._tensors:
-            self._tensors[shape] = torch.from_numpy(self.array).view(shape)
-        return self._tensors[shape]
+        if (tensor := self._tensors.get(shape)) is None:
+            tensor = torch.from_numpy(self.array).view(shape)
+            if not tensor.is_inference():  # outside `torch.inference_mode`, that would be read-only
+                self._tensors[shape] = tensor
+        return tensor
 
 
 def launch(
