@@ -6,10 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from nevel.base.lazy import torch
-
 _INFIX = {"add": "+", "sub": "-", "mul": "*", "times": "*", "div": "/", "less": "<", "equal": "=="}
-_IN_TORCH = {"times": "mul", "equal": "eq", "choose": "where"}
 
 
 class Arithmetic:
@@ -92,20 +89,6 @@ class Arithmetic:
 
     def sigmoid(self) -> Self:
         return 1 / (1 + (-self).exp())
-
-
-class Eager(Arithmetic):
-    """A tensor that answers to these operators at once, on any device."""
-
-    def __init__(self, tensor: torch.Tensor) -> None:
-        self.tensor = tensor
-
-    def apply(self, operation: str, *others: Eager | float) -> Eager:
-        function = getattr(torch, _IN_TORCH.get(operation, operation))
-        return Eager(function(self.tensor, *(getattr(o, "tensor", o) for o in others)))
-
-    def constant(self, value: float) -> Eager:
-        return Eager(self.tensor.new_full((), value))
 
 
 class Instruction(NamedTuple):

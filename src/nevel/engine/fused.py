@@ -13,11 +13,28 @@ from nevel.array import Storage
 from nevel.array.storage import FLOAT, address_of
 from nevel.base import settings
 from nevel.base.lazy import torch
-from nevel.engine.formula import Eager, Formula
+from nevel.engine.formula import Arithmetic, Formula
 from nevel.engine.native import target
 from nevel.engine.native.sweep import Sweep
 
 Sets = Sequence[Sequence[Storage]]
+
+
+_IN_TORCH = {"times": "mul", "equal": "eq", "choose": "where"}
+
+
+class _Eager(Arithmetic):
+    """A tensor that answers to these operators at once, on any device."""
+
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self.tensor = tensor
+
+    def apply(self, operation: str, *others: _Eager | float) -> _Eager:
+        function = getattr(torch, _IN_TORCH.get(operation, operation))
+        return _Eager(function(self.tensor, *(getattr(o, "tensor", o) for o in others)))
+
+    def constant(self, value: float) -> _Eager:
+        return _Eager(self.tensor.new_full((), value))
 
 
 class FusedPass:
@@ -51,7 +68,7 @@ class FusedPass:
         sums = []
         for storages, numbers in zip(sets, scalars, strict=True):
             shape = (storages[0].size,)
-            arrays = [Eager(each.tensor(shape, device).to(torch.float32)) for each in storages]
+            arrays = [_Eager(each.tensor(shape, device).to(torch.float32)) for each in storages]
             results = [result.tensor for result in self._rule(*arrays, *numbers)]
             for position, result in zip(self._written, results, strict=False):
                 storages[position].adopt(result, device)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from nevel.engine.native.axes import blocks
 from nevel.engine.native.kernel import Finishing
+from nevel.engine.native.sliding import Sliding
 
 if TYPE_CHECKING:
     from nevel.engine.native.builder import Builder, Int, Pointer
@@ -19,16 +20,8 @@ _LONGEST_STRIP = 8
 
 
 @dataclass(frozen=True)
-class Depthwise(Finishing):
+class Depthwise(Sliding, Finishing):
     """Operands: x, the weights as [row, column, channel], y. A negative `pad` crops."""
-
-    images: int
-    channels: int
-    size: tuple[int, ...]
-    outputs: tuple[int, ...]
-    kernel: tuple[int, ...]
-    stride: tuple[int, ...]
-    pad: tuple[int, ...]
 
     @property
     def row(self) -> int:
@@ -36,7 +29,7 @@ class Depthwise(Finishing):
 
     @property
     def tasks(self) -> int:
-        return self.images * self.outputs[0]
+        return self.images * self.grid[0]
 
     @property
     def multiplications(self) -> int:
@@ -48,18 +41,18 @@ class Depthwise(Finishing):
 
     @property
     def extents(self) -> tuple[int, ...]:
-        shapes = (self.images, *self.size), self.kernel, (self.images, *self.outputs)
-        return *(math.prod(shape) * self.channels for shape in shapes), *self.finish.periods
+        weights = math.prod(self.kernel) * self.channels
+        return self.elements(*self.size), weights, self.elements(*self.grid), *self.finish.periods
 
     def emit(self, b: Builder, task: Int, *operands: Pointer) -> None:
         x, weights, y, *others = operands
-        (height, width), across, channels = self.size, self.outputs[1], self.channels
+        (height, width), across, channels = self.size, self.grid[1], self.channels
         strip, taps, stride = (
             blocks(across, blocks(across, _LONGEST_STRIP)),
             self.kernel[1],
             self.stride[1],
         )
-        image, row = b.digits(task, (self.images, self.outputs[0]))
+        image, row = b.digits(task, (self.images, self.grid[0]))
         top, zeros = row * self.stride[0] - self.pad[0], b.zeros(b.lanes)
         for start in b.loop(across, step=strip):
             first = start.at_most(across - strip)  # the last strip steps back, to be whole

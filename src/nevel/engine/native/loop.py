@@ -1,6 +1,7 @@
 """A formula over strided operands, and optionally its sum over further axes.
 
-This one kernel is every element-wise op, column sum, average pooling and depthwise convolution.
+This one kernel is every element-wise op, copy, column sum and average pooling. It also convolves
+where each group has one map, and `Depthwise` does not apply.
 """
 
 from __future__ import annotations

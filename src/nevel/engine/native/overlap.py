@@ -2,28 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from nevel.engine.native.kernel import Finishing
+from nevel.engine.native.sliding import Sliding
 
 if TYPE_CHECKING:
     from nevel.engine.native.builder import Builder, Int, Pointer
 
 
 @dataclass(frozen=True)
-class Overlap(Finishing):
+class Overlap(Sliding, Finishing):
     """Operands: the windows as [image, *grid, *kernel, channel], the channels-last images."""
-
-    images: int
-    channels: int
-    size: tuple[int, ...]
-    grid: tuple[int, ...]
-    kernel: tuple[int, ...]
-    stride: tuple[int, ...]
-    pad: tuple[int, ...]
 
     @property
     def row(self) -> int:
@@ -39,9 +31,8 @@ class Overlap(Finishing):
 
     @property
     def extents(self) -> tuple[int, ...]:
-        shapes = (*self.grid, *self.kernel), self.size
-        own = (self.images * math.prod(shape) * self.channels for shape in shapes)
-        return *own, *self.finish.periods
+        windows = self.elements(*self.grid, *self.kernel)
+        return windows, self.elements(*self.size), *self.finish.periods
 
     def slices(self, operand: int, size: int) -> int:
         return self.images if operand == 0 and size == self.extents[0] else 1

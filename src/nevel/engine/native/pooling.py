@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from nevel.engine.native.axes import blocks
-from nevel.engine.native.kernel import Kernel
+from nevel.engine.native.sliding import Sliding
 
 if TYPE_CHECKING:
     from nevel.engine.native.builder import Builder, Index, Int, Pointer
@@ -22,21 +22,10 @@ _CHANNEL_BLOCK = 64
 
 
 @dataclass(frozen=True)
-class _Pooling(Kernel):
-    images: int
-    channels: int
-    size: tuple[int, ...]
-    pooled: tuple[int, ...]
-    kernel: tuple[int, ...]
-    stride: tuple[int, ...]
-    pad: tuple[int, ...]
-
+class _Pooling(Sliding):
     @property
     def cost(self) -> int:
-        return self._elements(self.pooled) * math.prod(self.kernel) // 2
-
-    def _elements(self, size: tuple[int, ...]) -> int:
-        return self.images * math.prod(size) * self.channels
+        return self.elements(*self.grid) * math.prod(self.kernel) // 2
 
     def _window(self, b: Builder, row: Index, column: Index) -> Iterator[tuple[Index, Index]]:
         """The number of each position in a window, and its offset in the image."""
@@ -63,17 +52,17 @@ class MaxPool(_Pooling):
 
     @property
     def tasks(self) -> int:
-        return self.images * self.pooled[0]
+        return self.images * self.grid[0]
 
     @property
     def extents(self) -> tuple[int, ...]:
-        return self._elements(self.size), self._elements(self.pooled)
+        return self.elements(*self.size), self.elements(*self.grid)
 
     def emit(self, b: Builder, task: Int, *operands: Pointer) -> None:
-        image, row = b.digits(task, (self.images, self.pooled[0]))
+        image, row = b.digits(task, (self.images, self.grid[0]))
         x = operands[0] + image * (math.prod(self.size) * self.channels)
-        for column in b.loop(self.pooled[1]):
-            y = operands[1] + (task * self.pooled[1] + column) * self.channels
+        for column in b.loop(self.grid[1]):
+            y = operands[1] + (task * self.grid[1] + column) * self.channels
             for channel, width in b.vectors(self.channels, 2 * b.lanes):
                 best = b.register(b.constant(-math.inf, width))
                 for _, offset in self._window(b, row, column):
@@ -92,24 +81,24 @@ class MaxPoolGradient(_Pooling):
 
     @property
     def extents(self) -> tuple[int, ...]:
-        return self._elements(self.pooled), self._elements(self.size), self._elements(self.size)
+        return self.elements(*self.grid), self.elements(*self.size), self.elements(*self.size)
 
     def emit(self, b: Builder, task: Int, *operands: Pointer) -> None:
         image, block = b.digits(task, (self.images, blocks(self.channels, _CHANNEL_BLOCK)))
-        pixels, windows = math.prod(self.size), math.prod(self.pooled)
+        pixels, windows = math.prod(self.size), math.prod(self.grid)
         dy = operands[0] + image * (windows * self.channels)
         x, dx = (operand + image * (pixels * self.channels) for operand in operands[1:])
 
         def channels() -> Iterator[tuple[Index, int]]:
             return b.vectors(self.channels, b.lanes, block * _CHANNEL_BLOCK, _CHANNEL_BLOCK)
 
-        rows = zip(self.size, self.pooled, self.kernel, self.stride, self.pad, strict=True)
+        rows = zip(self.size, self.grid, self.kernel, self.stride, self.pad, strict=True)
         tiled = all(n == count * k and k == s and not p for n, count, k, s, p in rows)
         for pixel in b.loop(0 if tiled else pixels):
             for channel, width in channels():
                 (dx + pixel * self.channels + channel).store(b.constant(0, width))
         for window in b.loop(windows):
-            row, column = b.digits(window, self.pooled)
+            row, column = b.digits(window, self.grid)
             for channel, width in channels():
                 best = b.register(b.constant(-math.inf, width))
                 winner = b.register(b.constant(0, width))

@@ -141,7 +141,4 @@ class _Sweeper:
             total.value = combine(total.value, part.value)
         if kept is not None:
             self.kept[argument] = kept
-        result = total.value
-        while half := result.width // 2:
-            result = combine(result.shuffle(range(half)), result.shuffle(range(half, 2 * half)))
-        return result
+        return total.value.folded(combine)

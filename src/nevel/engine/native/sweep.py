@@ -11,7 +11,6 @@ from nevel.engine.native.kernel import Kernel
 
 if TYPE_CHECKING:
     from nevel.engine.native.builder import Builder, Int, Pointer
-    from nevel.engine.native.vector import Vector
 
 _TASK = 4096  # elements
 
@@ -58,12 +57,6 @@ class Sweep(Kernel):
                     (arrays[position] + i).store(result)
                 for partial, term in zip(partials, results[len(self.written) :], strict=True):
                     partial.value = partial.value + term
-            totals = [t + _sum_of_lanes(p.value) for t, p in zip(totals, partials, strict=True)]
+            totals = [t + p.value.folded() for t, p in zip(totals, partials, strict=True)]
         for position, total in enumerate(totals):
             (sums + task * self.sums + position).store(total)
-
-
-def _sum_of_lanes(vector: Vector) -> Vector:
-    while (half := vector.width // 2) > 0:
-        vector = vector.shuffle(range(half)) + vector.shuffle(range(half, 2 * half))
-    return vector

@@ -8,7 +8,8 @@ the C library once for each lane.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,13 @@ class Vector(Arithmetic):
         """Repeat the last lane up to `width`."""
         lanes = [min(lane, self.width - 1) for lane in range(width)]
         return self if width == self.width else self.shuffle(lanes)
+
+    def folded(self, combine: Callable[[Vector, Vector], Vector] = operator.add) -> Vector:
+        """All lanes combined into one, by halves. The width is a power of two."""
+        result = self
+        while half := result.width // 2:
+            result = combine(result.shuffle(range(half)), result.shuffle(range(half, 2 * half)))
+        return result
 
     def multiply_add(self, factor: Vector, addend: Vector) -> Vector:
         return self._intrinsic("fmuladd", factor, addend)

@@ -2,20 +2,33 @@
 
 from nevel.engine.rewrite import Rules
 from nevel.engine.rules import (
+    batch_norm,
     convolution,
     elementwise,
     fusion,
+    layer_norm,
     layout,
     linear,
     lowering,
-    normalization,
+    parts,
     pipelining,
     pooling,
     reduction,
-    windows,
+    softmax,
 )
 
-_FAMILIES = convolution, elementwise, layout, linear, normalization, pooling, reduction, windows
+_FAMILIES = (
+    batch_norm,
+    convolution,
+    elementwise,
+    layer_norm,
+    layout,
+    linear,
+    parts,
+    pooling,
+    reduction,
+    softmax,
+)
 
 NATIVE = (
     Rules(*(family.rules for family in _FAMILIES)),

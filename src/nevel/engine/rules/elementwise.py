@@ -35,10 +35,6 @@ def _at_most(x: Term, bound: Term | float, then: Term | float = 1.0) -> Term:
     return (x < bound).choose(then, x.equals(bound).choose(then, 0.0))
 
 
-def _abs(x: Term) -> Term:
-    return (x < 0).choose(-x, x)
-
-
 FORMULAS: dict[str, Callable[..., Term]] = {
     "ReLU": lambda x: x.at_least(0.0),
     "ReLU.dx": lambda dy, y: (y > 0).choose(dy, 0.0),
@@ -59,12 +55,12 @@ FORMULAS: dict[str, Callable[..., Term]] = {
     "Tanh": lambda x: x.tanh(),
     "Tanh.dx": lambda dy, y: dy * (1 - y * y),
     "HardSigmoid": lambda x: (x * 0.2 + 0.5).at_least(0.0).at_most(1.0),
-    "HardSigmoid.dx": lambda dy, x: _at_most(_abs(x), 2.5, dy * 0.2),
+    "HardSigmoid.dx": lambda dy, x: _at_most(abs(x), 2.5, dy * 0.2),
     "HardTanh": lambda x: x.at_least(-1.0).at_most(1.0),
-    "HardTanh.dx": lambda dy, x: _at_most(_abs(x), 1.0, dy),
-    "SoftSign": lambda x: x / (1 + _abs(x)),
-    "SoftSign.dx": lambda dy, x: dy / ((1 + _abs(x)) * (1 + _abs(x))),
-    "Abs": _abs,
+    "HardTanh.dx": lambda dy, x: _at_most(abs(x), 1.0, dy),
+    "SoftSign": lambda x: x / (1 + abs(x)),
+    "SoftSign.dx": lambda dy, x: dy / ((1 + abs(x)) * (1 + abs(x))),
+    "Abs": lambda x: abs(x),
     "Abs.dx": lambda dy, x: (x < 0).choose(-dy, dy),
     "Sign": lambda x, alpha: (x > 0).choose(1.0, (x < 0).choose(-1.0, alpha)),
     "Log.dx": lambda dy, x: dy / x,
@@ -103,10 +99,10 @@ FORMULAS: dict[str, Callable[..., Term]] = {
     "MinimumScalar.dx": lambda dy, x, val: (x < val).choose(dy, 0.0),
     "ResetNaN": lambda x0, val: x0.equals(x0).choose(x0, val),
     "ResetNaN.dx0": lambda dy, x0: x0.equals(x0).choose(dy, 0.0),
-    "ResetInf": lambda x0, val: _abs(x0).equals(math.inf).choose(val, x0),
-    "ResetInf.dx0": lambda dy, x0: _abs(x0).equals(math.inf).choose(0.0, dy),
+    "ResetInf": lambda x0, val: abs(x0).equals(math.inf).choose(val, x0),
+    "ResetInf.dx0": lambda dy, x0: abs(x0).equals(math.inf).choose(0.0, dy),
     "IsNaN": lambda x0: 1 - _flag(x0.equals(x0)),
-    "IsInf": lambda x0: _flag(_abs(x0).equals(math.inf)),
+    "IsInf": lambda x0: _flag(abs(x0).equals(math.inf)),
     "LogicalNot": lambda x0: _flag(x0.equals(0.0)),
     "EqualScalar": lambda x0, val: _flag(x0.equals(val)),
     "NotEqualScalar": lambda x0, val: 1 - _flag(x0.equals(val)),

@@ -1,21 +1,14 @@
 """Reshapes and transpositions. A transposition is put off until it meets its inverse."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nevel.array import Shape
-from nevel.engine.ir import Native, Step, Store, Use, Value
-from nevel.engine.native.axes import axes_of, strides_of
-from nevel.engine.native.movement import copy_kernel
+from nevel.engine.ir import Step, Store, Value
 from nevel.engine.rewrite import Writer
 from nevel.engine.rules.matching import OpRules
 from nevel.engine.rules.primitives import constant, inverse, order_of, transposed
-from nevel.engine.rules.windows import window
 
 rules = OpRules()
-
-_MOST_PARTS = 16  # of a concatenation; each takes a kernel, which has to be compiled
 
 
 @rules.op("Reshape", "Identity", "Reshape.dx", "Identity.dx")
@@ -60,30 +53,3 @@ def lend_as_it_lies(w: Writer, step: Step) -> Sequence[Value] | None:
     if store.lends and (axes := order_of(value)):
         return w.emit_all(replace(store, axes=axes), value.step.inputs, [])
     return None
-
-
-@rules.op("Concatenate")
-def _(w: Writer, step: Step, axis: int, y_shape: Shape) -> Value | None:
-    if len(step.inputs) > _MOST_PARTS:
-        return None
-    axes = order_of(*step.inputs) or tuple(range(len(y_shape)))
-    back, axis = inverse(axes), axes[axis]
-    parts, shape = [transposed(w, x, back) for x in step.inputs], tuple(y_shape[a] for a in back)
-    uses, start, strides = [], 0, strides_of(shape)
-    for position, part in enumerate(parts):
-        walk = axes_of(part.shape, strides_of(part.shape), strides)
-        uses.append(Use(copy_kernel(walk, (0, start * strides[axis])), (position, -1)))
-        start += part.shape[axis]
-    return transposed(w, w.emit(Native(tuple(uses)), parts, shape), axes)
-
-
-@rules.op("Concatenate.dx")
-def _(w: Writer, step: Step, dy: Value, axis: int, x_shape: Sequence[Shape]) -> list[Value] | None:
-    if len(x_shape) > _MOST_PARTS:
-        return None
-    starts = list(itertools.accumulate((shape[axis] for shape in x_shape), initial=0))
-    along = [int(each == axis % dy.ndim) for each in range(dy.ndim)]
-    return [
-        window(w, dy, [starts[part] * each for each in along], [1] * dy.ndim, x_shape[part])
-        for part in step.routine.writes
-    ]

@@ -1,9 +1,10 @@
 """Ops that cut a part out of an array, or set an array into a larger one, and their gradients."""
 
+import itertools
 from collections.abc import Sequence
 
 from nevel.array import Shape
-from nevel.engine.ir import Value
+from nevel.engine.ir import Native, Step, Use, Value
 from nevel.engine.native.axes import axes_of, strides_of
 from nevel.engine.native.movement import copy_kernel
 from nevel.engine.rewrite import Writer
@@ -16,8 +17,10 @@ rules = OpRules()
 
 Ints = tuple[int, ...]
 
+_MOST_PARTS = 16  # of a concatenation; each takes a kernel, which has to be compiled
 
-def window(
+
+def _window(
     w: Writer, value: Value, start: Sequence[int], step: Sequence[int], shape: Shape
 ) -> Value:
     """A part of `value`, copied in the order in which that lies."""
@@ -34,7 +37,7 @@ def window(
 @rules.op("Slice")
 def _(w: Writer, x: Value, start: Ints, stop: Ints, step: Ints, y_shape: Shape) -> Value:
     spans = selected(x.shape, start, stop, step)
-    return window(w, x, [span.start for span in spans], [span.step for span in spans], y_shape)
+    return _window(w, x, [span.start for span in spans], [span.step for span in spans], y_shape)
 
 
 @rules.op("Slice.dx")
@@ -61,7 +64,34 @@ def _(w: Writer, dy: Value, pad_width: Ints, mode: str, x_shape: Shape) -> Value
     if mode != "constant" or min(pad_width, default=0) < 0:
         return None
     start = [before for before, _ in _margins(pad_width, dy.ndim)]
-    return window(w, dy, start, [1] * dy.ndim, x_shape)
+    return _window(w, dy, start, [1] * dy.ndim, x_shape)
+
+
+@rules.op("Concatenate")
+def _(w: Writer, step: Step, axis: int, y_shape: Shape) -> Value | None:
+    if len(step.inputs) > _MOST_PARTS:
+        return None
+    axes = order_of(*step.inputs) or tuple(range(len(y_shape)))
+    back, axis = inverse(axes), axes[axis]
+    parts, shape = [transposed(w, x, back) for x in step.inputs], tuple(y_shape[a] for a in back)
+    uses, start, strides = [], 0, strides_of(shape)
+    for position, part in enumerate(parts):
+        walk = axes_of(part.shape, strides_of(part.shape), strides)
+        uses.append(Use(copy_kernel(walk, (0, start * strides[axis])), (position, -1)))
+        start += part.shape[axis]
+    return transposed(w, w.emit(Native(tuple(uses)), parts, shape), axes)
+
+
+@rules.op("Concatenate.dx")
+def _(w: Writer, step: Step, dy: Value, axis: int, x_shape: Sequence[Shape]) -> list[Value] | None:
+    if len(x_shape) > _MOST_PARTS:
+        return None
+    starts = list(itertools.accumulate((shape[axis] for shape in x_shape), initial=0))
+    along = [int(each == axis % dy.ndim) for each in range(dy.ndim)]
+    return [
+        _window(w, dy, [starts[part] * each for each in along], [1] * dy.ndim, x_shape[part])
+        for part in step.routine.writes
+    ]
 
 
 @rules.op("Broadcast")

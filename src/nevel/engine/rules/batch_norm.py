@@ -1,18 +1,13 @@
-"""Batch and layer normalisation. With fixed statistics, batch norm folds to a scale and a shift."""
-
-import math
-from collections.abc import Sequence
+"""Batch normalisation. With fixed statistics, it folds to a scale and a shift."""
 
 from nevel.array import Shape
 from nevel.engine.formula import Term
-from nevel.engine.ir import Step, Value
+from nevel.engine.ir import Value
 from nevel.engine.rewrite import Writer
 from nevel.engine.rules.matching import OpRules
-from nevel.engine.rules.primitives import along_rows, constant, each, moved, summed
+from nevel.engine.rules.primitives import constant, each, moved, summed
 
 rules = OpRules()
-
-Optional = Value | None
 
 
 class _Channels:
@@ -23,7 +18,7 @@ class _Channels:
         self.shape = (1,) * (x.ndim - 1) + self.x.shape[-1:]
         self.samples, self.others = x.size // self.shape[-1], range(x.ndim - 1)
 
-    def per_channel(self, value: Optional, default: float = 0.0) -> Value:
+    def per_channel(self, value: Value | None, default: float = 0.0) -> Value:
         return self.w.reshape(value, self.shape) if value else constant(self.w, default, self.shape)
 
     def moments(self) -> tuple[Value, Value]:
@@ -33,7 +28,9 @@ class _Channels:
         squares = summed(w, self.others, self.x, mean, function=lambda x, m: (x - m) * (x - m))
         return mean, each(w, lambda total: total / n, squares)
 
-    def statistics(self, mean: Optional, variance: Optional, batch: bool) -> tuple[Value, Value]:
+    def statistics(
+        self, mean: Value | None, variance: Value | None, batch: bool
+    ) -> tuple[Value, Value]:
         return self.moments() if batch else (self.per_channel(mean), self.per_channel(variance))
 
     def restored(self, value: Value) -> Value:
@@ -44,14 +41,14 @@ class _Channels:
 def _normalized(
     w: Writer,
     x: Value,
-    beta: Optional,
-    gamma: Optional,
-    mean: Optional,
-    variance: Optional,
+    beta: Value | None,
+    gamma: Value | None,
+    mean: Value | None,
+    variance: Value | None,
     axes: tuple[int, ...],
     eps: float,
     batch_stat: bool,
-) -> Optional:
+) -> Value | None:
     if len(axes) != 1:
         return None
     c = _Channels(w, x, axes[0])
@@ -90,9 +87,9 @@ def _gradients(
     w: Writer,
     dy: Value,
     x: Value,
-    gamma: Optional,
-    mean: Optional,
-    variance: Optional,
+    gamma: Value | None,
+    mean: Value | None,
+    variance: Value | None,
     axes: tuple[int, ...],
     eps: float,
     batch_stat: bool,
@@ -126,11 +123,11 @@ def _(
     gamma: Value,
     mean: Value,
     variance: Value,
-    z: Optional,
+    z: Value | None,
     axes: tuple[int, ...],
     eps: float,
     batch_stat: bool,
-) -> Optional:
+) -> Value | None:
     if not (y := _normalized(w, x, beta, gamma, mean, variance, axes, eps, batch_stat)):
         return None
     return each(w, lambda y: y.at_least(0.0), each(w, lambda y, z: y + z, y, z) if z else y)
@@ -155,59 +152,3 @@ def _(
     dy = each(w, lambda dy, y: (y > 0).choose(dy, 0.0), dy, y)
     found = _gradients(w, dy, x, gamma, mean, variance, axes, eps, batch_stat)
     return found and found | {"z": dy}
-
-
-def _as_rows(step: Step) -> Shape | None:
-    """The shape with the normalised axes as one, if they come last and the parameters span them."""
-    (shape, *parameters), batch_axis = step.call.input_shapes, step.call.args["batch_axis"]
-    batch = len(batch_axis)
-    leading = sorted(axis % len(shape) for axis in batch_axis) == list(range(batch))
-    spanning = all(own == (1,) * batch + shape[batch:] for own in parameters)
-    return (*shape[:batch], math.prod(shape[batch:])) if leading and spanning else None
-
-
-def _per_column(w: Writer, value: Optional, default: float, rows: Shape) -> Value:
-    shape = (1,) * (len(rows) - 1) + rows[-1:]
-    return w.reshape(value, shape) if value else constant(w, default, shape)
-
-
-def _mean_and_scale(w: Writer, x: Value, eps: float) -> Sequence[Value]:
-    def function(row: Term) -> tuple[Term, Term]:
-        mean = row.row_sum() / x.shape[-1]
-        return mean, 1 / (((row - mean) * (row - mean)).row_sum() / x.shape[-1] + eps).sqrt()
-
-    return along_rows(w, function, x)
-
-
-@rules.op("LayerNormalization")
-def _(w: Writer, step: Step, x: Value, beta: Optional, gamma: Optional, eps: float) -> Optional:
-    if not (rows := _as_rows(step)):
-        return None
-    x = w.reshape(x, rows)
-    terms = _per_column(w, gamma, 1, rows), _per_column(w, beta, 0, rows)
-    return each(
-        w, lambda x, m, s, g, b: (x - m) * s * g + b, x, *_mean_and_scale(w, x, eps), *terms
-    )
-
-
-@rules.op("LayerNormalization.dx")
-def _(
-    w: Writer, step: Step, dy: Value, x: Value, gamma: Optional, eps: float
-) -> dict[str, Value] | None:
-    if not (rows := _as_rows(step)):
-        return None
-    x, dy, batch = w.reshape(x, rows), w.reshape(dy, rows), range(len(rows) - 1)
-    mean, scale = _mean_and_scale(w, x, eps)
-
-    def gradient(dy: Term, x: Term, m: Term, s: Term, g: Term) -> Term:
-        normal, pulled = (x - m) * s, dy * g
-        drift = pulled.row_sum() / rows[-1] + normal * ((pulled * normal).row_sum() / rows[-1])
-        return (pulled - drift) * s
-
-    return {
-        "x": along_rows(w, gradient, dy, x, mean, scale, _per_column(w, gamma, 1, rows))[0],
-        "beta": summed(w, batch, dy),
-        "gamma": summed(
-            w, batch, dy, x, mean, scale, function=lambda dy, x, m, s: dy * (x - m) * s
-        ),
-    }
