@@ -11,8 +11,7 @@ from typing import Any
 
 from nevel.base.errors import NevelError
 from nevel.cli.app import module_of
-
-Name = str | os.PathLike[str]
+from nevel.formats.streams import StrPath
 
 
 def _call(command: str, args: object, **given: object) -> bool:
@@ -91,22 +90,22 @@ def add_convert_command(subparsers: Any) -> None:
         add(subparsers)
 
 
-def convert_files(args: object, ifiles: Iterable[Name], output: Name) -> bool:
+def convert_files(args: object, ifiles: Iterable[StrPath], output: StrPath) -> bool:
     return _call("convert", args, files=[*ifiles, output])
 
 
-def nnb_template(args: object, ifiles: Iterable[Name], output: Name) -> bool:
+def nnb_template(args: object, ifiles: Iterable[StrPath], output: StrPath) -> bool:
     return _call("nnb_template", args, files=[*ifiles, output])
 
 
-def dump_files(args: object, ifiles: Iterable[Name]) -> bool:
+def dump_files(args: object, ifiles: Iterable[StrPath]) -> bool:
     return _call("dump", args, files=[*ifiles])
 
 
-def optimize_nnp_model_command(input_file: Name, output_file: Name) -> None:
+def optimize_nnp_model_command(input_file: StrPath, output_file: StrPath) -> None:
     _call("optimize", None, input_file=[input_file], output_file=[output_file])
 
 
-def optimize_pb_model_command(input_pb_file: Name, output_pb_file: Name) -> None:
+def optimize_pb_model_command(input_pb_file: StrPath, output_pb_file: StrPath) -> None:
     """Refused, as all TensorFlow files are."""
     optimize_nnp_model_command(input_pb_file, output_pb_file)

@@ -13,11 +13,11 @@ from nevel.compat.catalogue import get_category_info
 from nevel.convert import function_sets, releases
 from nevel.convert.errors import ConversionError
 from nevel.convert.runtime import levels, support
-from nevel.convert.stages import Name, Nnp
+from nevel.convert.stages import Nnp
 from nevel.convert.texts import read_function_list
 from nevel.formats.messages import Message
 from nevel.formats.model import Model
-from nevel.formats.streams import write_bytes
+from nevel.formats.streams import StrPath, write_bytes
 
 _PACK_FORMATS = {
     "bool": "B",
@@ -132,15 +132,15 @@ def func_set_import_nnp(nnp: Nnp) -> set[str]:
     return function_sets.used_by(Model(nnp.protobuf))
 
 
-def func_dict_import_config(config: Name) -> dict[str, list[str]]:
+def func_dict_import_config(config: StrPath) -> dict[str, list[str]]:
     return read_function_list(Path(config))
 
 
-def func_set_import_config(config: Name) -> set[str]:
+def func_set_import_config(config: StrPath) -> set[str]:
     return set(func_dict_import_config(config))
 
 
-def func_set_import_onnx_config(config: Name) -> set[str]:
+def func_set_import_onnx_config(config: StrPath) -> set[str]:
     return set(function_sets.allowed_by(Path(config)))
 
 
@@ -160,5 +160,5 @@ def func_set_exporter_funcs_opset_yaml(func_set: Collection[str]) -> str:
     return yaml.safe_dump(function_sets.onnx_operators(func_set))
 
 
-def func_set_export_yaml(func_dict: Mapping[str, list[str]], yaml_file: Name) -> None:
+def func_set_export_yaml(func_dict: Mapping[str, list[str]], yaml_file: StrPath) -> None:
     write_bytes(yaml_file, function_sets.catalogue(func_dict).encode())

@@ -1,7 +1,6 @@
 """nnabla's importer, expander and exporter, which hand on a model as one protobuf message."""
 
 import dataclasses
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -17,16 +16,15 @@ from nevel.formats import messages, schema, streams, wiring
 from nevel.formats.messages import Message
 from nevel.formats.model import Model, as_proto, read_model
 from nevel.formats.parameters import parameters_from_proto, parameters_to_proto
+from nevel.formats.streams import StrPath
 from nevel.nnp.initial import initial_values
-
-Name = str | os.PathLike[str]
 
 
 @dataclasses.dataclass
 class Nnp:
     protobuf: Message
     """An `NNablaProtoBuf` message, with the parameters inside."""
-    other_files: list[Name] = dataclasses.field(default_factory=list)
+    other_files: list[StrPath] = dataclasses.field(default_factory=list)
     """The inputs that were no models."""
 
 
@@ -41,7 +39,7 @@ class NnpImporter:
     """Merges files. It can keep one executor alone, by its number, and write loops out."""
 
     def __init__(
-        self, *args: Name, expand_network: bool = False, executor_index: int | None = None
+        self, *args: StrPath, expand_network: bool = False, executor_index: int | None = None
     ) -> None:
         self._files = args
         self._options = Options(executor=executor_index, expand=expand_network)
@@ -57,7 +55,7 @@ class NnpImporter:
         self._nnp = as_proto(model)
         return Nnp(self._nnp, others)
 
-    def load_parameters(self, filename: Name) -> None:
+    def load_parameters(self, filename: StrPath) -> None:
         """Add a file's parameters to the model that `execute` returned."""
         parameters_to_proto(self._nnp, read_model(filename).parameters)
 
@@ -99,7 +97,7 @@ class NnpExporter:
     ) -> None:
         self._nnp, self._form = nnp, parameter_type
 
-    def execute(self, *args: Name) -> None:
+    def execute(self, *args: StrPath) -> None:
         if len(args) != 1:
             raise ConversionError(f"`execute` takes one file or folder, not {len(args)}.")
         if (path := Path(args[0])).is_dir():

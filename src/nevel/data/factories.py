@@ -1,6 +1,5 @@
 """The functions that make an iterator: a source, its caches and its batches in one call."""
 
-import os
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
@@ -10,8 +9,7 @@ from nevel.data.caching import DataSourceWithFileCache, DataSourceWithMemoryCach
 from nevel.data.iterator import DataIterator, EpochCallback, require_samples
 from nevel.data.source import DataSource, Sample
 from nevel.data.sources import CacheDataSource, ConcatDataSource, CsvDataSource, SimpleDataSource
-
-PathLike = str | os.PathLike[str]
+from nevel.formats.streams import StrPath
 
 
 def data_iterator(
@@ -21,7 +19,7 @@ def data_iterator(
     use_thread: bool = True,
     with_memory_cache: bool = True,
     with_file_cache: bool = False,
-    cache_dir: PathLike | None = None,
+    cache_dir: StrPath | None = None,
     epoch_begin_callbacks: Iterable[EpochCallback] = [],
     epoch_end_callbacks: Iterable[EpochCallback] = [],
     stop_exhausted: bool = False,
@@ -52,7 +50,7 @@ def data_iterator_simple(
     use_thread: bool = True,
     with_memory_cache: bool = False,
     with_file_cache: bool = False,
-    cache_dir: PathLike | None = None,
+    cache_dir: StrPath | None = None,
     epoch_begin_callbacks: Iterable[EpochCallback] = [],
     epoch_end_callbacks: Iterable[EpochCallback] = [],
     stop_exhausted: bool = False,
@@ -65,7 +63,7 @@ def data_iterator_simple(
 
 
 def data_iterator_csv_dataset(
-    uri: PathLike,
+    uri: StrPath,
     batch_size: int,
     shuffle: bool = False,
     rng: np.random.RandomState | None = None,
@@ -73,7 +71,7 @@ def data_iterator_csv_dataset(
     normalize: bool = True,
     with_memory_cache: bool = True,
     with_file_cache: bool = True,
-    cache_dir: PathLike | None = None,
+    cache_dir: StrPath | None = None,
     epoch_begin_callbacks: Iterable[EpochCallback] = [],
     epoch_end_callbacks: Iterable[EpochCallback] = [],
     stop_exhausted: bool = False,
@@ -90,7 +88,7 @@ def data_iterator_csv_dataset(
 
 
 def data_iterator_cache(
-    uri: PathLike,
+    uri: StrPath,
     batch_size: int,
     shuffle: bool = False,
     rng: np.random.RandomState | None = None,
@@ -116,7 +114,7 @@ def data_iterator_concat_datasets(
     use_thread: bool = True,
     with_memory_cache: bool = True,
     with_file_cache: bool = False,
-    cache_dir: PathLike | None = None,
+    cache_dir: StrPath | None = None,
     epoch_begin_callbacks: Iterable[EpochCallback] = [],
     epoch_end_callbacks: Iterable[EpochCallback] = [],
     stop_exhausted: bool = False,

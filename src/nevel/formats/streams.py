@@ -11,7 +11,8 @@ from nevel.formats import limits
 from nevel.formats.atomic import atomic_write
 from nevel.formats.errors import UnknownFormatError
 
-File: TypeAlias = str | os.PathLike[str] | IO[Any]
+StrPath: TypeAlias = str | os.PathLike[str]
+File: TypeAlias = StrPath | IO[Any]
 
 
 def as_list(files: File | Iterable[File]) -> list[File]:

@@ -1,7 +1,7 @@
 """What functions and layers take: operands, and one axis or several."""
 
-from collections.abc import Iterable
-from typing import TypeAlias
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
 
 from nevel.array import NdArray, Shape
 from nevel.base.errors import GraphError
@@ -10,6 +10,8 @@ from nevel.ops.shapes import axes_in
 
 Operand: TypeAlias = Variable | NdArray
 Axes: TypeAlias = int | Iterable[int]
+Form: TypeAlias = Callable[..., Any]
+"""An op as a function."""
 
 
 class ShapeError(GraphError, ValueError):

@@ -1,6 +1,6 @@
 """The operators of `Variable` and `NdArray`, and those of their methods that apply ops."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,14 +8,13 @@ import numpy as np
 from nevel.array import NdArray, as_shape
 from nevel.base.numbers import as_real
 from nevel.functions import bases, subscripts
-from nevel.functions.operands import Operand
+from nevel.functions.operands import Form, Operand
 from nevel.functions.products import matmul
 from nevel.graph import Variable
 from nevel.graph.variable import Buffers
 from nevel.ops.arrangement import reshape as reshape_op
 from nevel.ops.call import bind
 
-Form = Callable[..., Any]
 _ARRAYS = (Variable, NdArray)
 
 

@@ -1,19 +1,16 @@
 """Keeping values within a range, and spreading them over one."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from nevel.array import NdArray
 from nevel.functions import bases
-from nevel.functions.operands import Axes, Operand, ShapeError
+from nevel.functions.operands import Axes, Form, Operand, ShapeError
 from nevel.functions.reductions import sum
 from nevel.graph import Variable
 
 __all__ = ["clip_by_norm", "clip_by_value", "linspace"]
-
-Form = Callable[..., Any]
 
 
 def _bounded(x: Operand, bound: Any, name: str, by_array: Form, by_number: Form) -> Any:

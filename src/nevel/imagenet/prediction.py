@@ -8,11 +8,11 @@ import numpy as np
 from nevel.array import Context, NdArray
 from nevel.base.extras import import_extra
 from nevel.data.errors import DataError
+from nevel.formats.streams import StrPath
 from nevel.imagenet.errors import PictureError
 from nevel.imagenet.flags import with_defaults
 from nevel.imagenet.options import output_of
 from nevel.imagenet.picture import Picture
-from nevel.imagenet.records import StrPath
 
 
 def load_image(args: Any, path: StrPath, ctx: Context | None = None) -> NdArray:

@@ -13,11 +13,10 @@ import numpy as np
 from nevel.base.logger import logger
 from nevel.data.errors import DataError, MissingDataError
 from nevel.formats.atomic import atomic_write
+from nevel.formats.streams import StrPath
 from nevel.imagenet.errors import PictureError, RecordError
 from nevel.imagenet.index import index_line, read_index
 from nevel.imagenet.recordio import Record, from_chunks, to_chunks
-
-StrPath = str | os.PathLike[str]
 
 
 class RecordFile:
