@@ -38,6 +38,7 @@ nav:
       - Training: training.md
       - Model files: files.md
       - TensorBoard and MLflow: tracking.md
+      - Pretrained models: models.md
       - Rewriting and quantising: rewriting.md
   - Data:
       - Datasets: data.md

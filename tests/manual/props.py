@@ -1,6 +1,7 @@
 """Small stand-ins for the reader's own files and variables, which examples take as given."""
 
 import importlib
+import os
 import shutil
 import sys
 import wave
@@ -21,6 +22,7 @@ from nnabla.monitor import Monitor, MonitorSeries
 from nnabla.utils.data_iterator import data_iterator_simple
 from tests.console.drawing import project_text
 from tests.manual import running
+from tests.zoo import standins
 
 NETWORK = """
     Input Input Size=1,8,8; Conv Convolution OutMaps=2 KernelShape=3,3 < Input
@@ -155,6 +157,17 @@ def _for_imagenet():
     return {}
 
 
+def _for_models():
+    os.environ |= {"HOME": os.getcwd(), "NNABLA_MODELS_URL_BASE": "http://127.0.0.1:9"}
+    home = Path("nnabla_data/nnp_models")
+    standins.install(home, "ResNet50")
+    standins.install_yolo(home)
+    standins.install_deeplab(home)
+    for name, count in ("imagenet/category_names.txt", 1000), ("object_detection/voc.names", 20):
+        (home / name).write_text("".join(f"class {i}\n" for i in range(count)))
+    return {}
+
+
 def _for_kernels():
     engine = "native.builder", "native.loop", "rules.pooling", "rules.primitives"
     return _inside(*(f"nevel.engine.{name}" for name in engine))
@@ -168,6 +181,7 @@ _SPECIAL = {
     "imagenet.md": _for_imagenet,
     "kernels.md": _for_kernels,
     "measuring.md": _for_measuring,
+    "models.md": _for_models,
     "parameters.md": dict,
     "rewriting.md": _for_rewriting,
 }

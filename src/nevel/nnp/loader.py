@@ -95,19 +95,23 @@ class NnpLoader:
 
         Its parameters also enter the current scope, where a solver or `save` will look for them.
         """
-        if name not in self._networks:
-            raise UnknownNameError(
-                f"{self._name}: it has no network {name!r}, only {listing(list(self._networks))}."
-            )
+        proto = self._proto(name)
         with parameter_scope("", self._params):
-            check_parameters(self._networks[name], self._name, self._trained)
+            check_parameters(proto, self._name, self._trained)
             try:
-                network = NnpNetwork(self._networks[name], batch_size, callback, self._rng)
+                network = NnpNetwork(proto, batch_size, callback, self._rng)
             except (GraphError, ModelError) as error:
                 raise type(error)(f"{self._name}: {error}") from None
         for key, parameter in network.parameters.items():
             set_parameter(key, parameter)
         return network
+
+    def _proto(self, name: str) -> Message:
+        if name not in self._networks:
+            raise UnknownNameError(
+                f"{self._name}: it has no network {name!r}, only {listing(list(self._networks))}."
+            )
+        return self._networks[name]
 
 
 def holds_weights(files: Iterable[streams.File], extension: str) -> bool:

@@ -161,7 +161,8 @@ class NnpNetworkPass:
             if (kernel := tuple(pooling.kernel.dim)) != image:
                 raise ModelError(
                     f"it pools over {kernel}, not the whole image of {image}. "
-                    "Use force_average_pooling_global, or an input of the original size."
+                    "Use force_average_pooling_global (for a pretrained model, "
+                    "force_global_pooling=True), or an input of the original size."
                 )
 
     # Applying them. Builders written for nnabla call the `_apply` methods too.

@@ -1,0 +1,3 @@
+"""AlexNet, trained on ImageNet."""
+
+from nevel.zoo.classifiers import AlexNet

@@ -1,0 +1,3 @@
+"""The base of the classifiers."""
+
+from nevel.zoo.classification import ImageNetBase

@@ -1,0 +1,3 @@
+"""DenseNet, trained on ImageNet."""
+
+from nevel.zoo.classifiers import DenseNet

@@ -1,0 +1,3 @@
+"""GoogLeNet, trained on ImageNet."""
+
+from nevel.zoo.classifiers import GoogLeNet

@@ -1,0 +1,3 @@
+"""Inception, trained on ImageNet."""
+
+from nevel.zoo.classifiers import InceptionV3

@@ -1,0 +1,3 @@
+"""MobileNet, trained on ImageNet."""
+
+from nevel.zoo.classifiers import MobileNet, MobileNetV2

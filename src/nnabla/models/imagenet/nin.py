@@ -1,0 +1,3 @@
+"""NIN, trained on ImageNet."""
+
+from nevel.zoo.classifiers import NIN

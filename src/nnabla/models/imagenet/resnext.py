@@ -1,0 +1,3 @@
+"""ResNeXt, trained on ImageNet."""
+
+from nevel.zoo.classifiers import ResNeXt, ResNeXt50, ResNeXt101

@@ -1,0 +1,3 @@
+"""SENet, trained on ImageNet."""
+
+from nevel.zoo.classifiers import SENet

@@ -1,0 +1,3 @@
+"""Xception, trained on ImageNet."""
+
+from nevel.zoo.classifiers import Xception

@@ -1,0 +1,3 @@
+"""The base of the detection models."""
+
+from nevel.zoo.detection import ObjectDetection

@@ -1,0 +1,3 @@
+"""YOLO v2."""
+
+from nevel.zoo.detection import YoloV2

@@ -1,0 +1,3 @@
+"""The base of the segmentation models."""
+
+from nevel.zoo.segmentation import SemanticSegmentation

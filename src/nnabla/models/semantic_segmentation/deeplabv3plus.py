@@ -1,0 +1,3 @@
+"""DeepLab v3+."""
+
+from nevel.zoo.segmentation import DeepLabV3plus
