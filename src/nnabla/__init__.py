@@ -29,6 +29,7 @@ from nnabla import (
     backward_function,
     backward_functions,
     callback,
+    communicator,
     config,
     contrib,
     core,

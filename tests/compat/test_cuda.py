@@ -3,8 +3,9 @@ import types
 import pytest
 import torch
 
+from nevel.array.devices import cuda_device_synchronize
 from nevel.base import settings
-from nevel.compat.cuda import memory, nvml, nvtx, streams
+from nevel.compat.cuda import memory, nvml, nvtx, streams, support
 from nnabla.ext_utils import get_extension_context
 from tests.array.test_devices import train
 
@@ -29,8 +30,29 @@ def test_a_range_closes_what_it_opened(monkeypatch):
     assert calls == ["step", "end"]
 
 
+def test_a_device_is_waited_for_under_either_name(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "synchronize", (calls := []).append)
+    cuda_device_synchronize()
+    cuda_device_synchronize("1")
+    cuda_device_synchronize(device="2")
+    cuda_device_synchronize(device_id=3)
+    assert calls == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(("number", "text"), [(8902, "8.9.2"), (91002, "9.10.2"), (None, None)])
+def test_cudnn_s_version_as_text(monkeypatch, number, text):
+    monkeypatch.setattr(torch.backends.cudnn, "version", lambda: number)
+    assert support.cudnn_version() == text
+
+
+def test_a_gpu_that_cannot_compute_is_named():
+    with pytest.raises(RuntimeError, match="cannot compute on the GPU 99"):
+        support.check_gpu(99)
+
+
 @pytest.mark.cuda
 def test_the_helpers_see_a_run_with_pinned_uploads(monkeypatch):
+    support.check_gpu_compatibility()
     context = get_extension_context("cudnn")
     _, expected, _ = train(context)
     monkeypatch.setattr(settings, "pinned_uploads", False)

@@ -4,6 +4,7 @@ import csv
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from nevel.cli import main
@@ -88,3 +89,35 @@ def test_the_file_whose_path_ends_most_alike_is_the_dataset(tmp_path):
     assert find("D:\\a\\test.csv", tmp_path) is None
     with pytest.raises(ModelError, match=r"could be .*a.train.csv.*b.train.csv"):
         find("D:\\c\\train.csv", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_half", "warns"),
+    [
+        ("", True, False),
+        ("-C cpu:half", True, False),
+        ("-C cpu", False, True),
+        ("-C cpu:0:float", False, False),
+    ],
+)
+def test_a_project_in_half_precision(tmp_path, caplog, flags, is_half, warns):
+    write_rows(tmp_path / "train.csv", 20)
+    text = Path("p.sdcproj").read_text().replace("[Config]", "[Config]\nTypeConfig=Half")
+    Path("p.sdcproj").write_text(text.replace("0=0.3", "0=0.03"))
+    assert run(f"train -c p.sdcproj -o run --no-pictures {flags}") == 0
+    assert "asks for a script" in caplog.text
+    assert ("cpu:half to keep it" in caplog.text) == warns
+    weight, bias = (p.array for p in read_model("run/results.nnp").parameters.values())
+    assert weight.dtype == np.float32 and 1.5 < weight.item() < 3
+    np.save("x.npy", x := np.float32([[0.1], [0.7]]))
+    assert run(f"infer -c p.sdcproj -p run/results.nnp -o y --npy x.npy {flags}") == 0
+    y = np.load("y_y'.npy")
+    np.testing.assert_allclose(y, x @ weight + bias, rtol=2e-3)
+    assert (y.astype(np.float16) == y).all() == is_half
+
+
+def test_an_unknown_precision_is_refused(capsys):
+    text = Path("p.sdcproj").read_text().replace("[Config]", "[Config]\nTypeConfig=Double")
+    Path("p.sdcproj").write_text(text)
+    assert run("convert p.sdcproj p.nntxt") == 255
+    assert "TypeConfig=Double. Use Float or Half" in capsys.readouterr().err

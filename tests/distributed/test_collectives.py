@@ -1,5 +1,7 @@
 """Every collective against NumPy, alone and on three processes that are launched once."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
@@ -7,8 +9,10 @@ import nnabla as nn
 import nnabla.communicators as C
 import nnabla.functions as F
 from nevel.base import settings
+from nevel.distributed.current import process
 from nevel.distributed.group import traffic
 from nevel.graph import plan_at_once, plan_of
+from nnabla.utils.cli.utility import collect_and_shape_result
 from tests.distributed.ranks import joined, results
 
 SHAPES = [(3, 4), (), (0,), (70,), (2, 1, 5)]
@@ -44,6 +48,13 @@ def all_reduce(comm):
     for division, inplace in np.ndindex(2, 2):
         comm.all_reduce(own := arrays(comm.rank), division, inplace)
         assert_hold(own, sums(range(comm.size), division))
+
+
+@check
+def loads_are_collected_from_ranks_with_and_without_a_gpu(comm):
+    with mock.patch.object(process, "communicator", comm):
+        rows = collect_and_shape_result(10 + comm.rank, [[7, 50]] if comm.rank == 1 else [])
+    assert rows == [[0, 10], [1, 11, 7, 50], [2, 12]][: comm.size]
 
 
 @check

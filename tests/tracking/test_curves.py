@@ -7,6 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.distributed.ranks import launch
+from tests.distributed.test_training import train
+
 BOTH = "--tensorboard", "--mlflow"
 
 
@@ -68,6 +71,14 @@ def test_a_store_without_the_run_gets_all_epochs(shop, mlflow, check, caplog):
     shop.train(text(shop, 3), "--resume", *BOTH)
     check(3)
     assert "MLflow lacks the run" in caplog.text
+
+
+def test_of_several_ranks_one_writes(shop, events):
+    Path("net.nntxt").write_text(text(shop, 2))
+    endings = launch(train, 2, str(Path.cwd()), "out", "--tensorboard")
+    assert [each.status for each in endings] == [0, 0]
+    costs = [row["cost"] for row in shop.report().values()]
+    assert [each.value for each in events("out").Scalars("cost")] == pytest.approx(costs)
 
 
 def test_a_run_that_diverges_has_failed(shop, mlflow):

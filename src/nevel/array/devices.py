@@ -51,6 +51,13 @@ def cuda_synchronize(device_id: int | str = 0, **kwargs: Any) -> None:
     torch.cuda.synchronize(int(device_id))
 
 
+def cuda_device_synchronize(
+    device_id: int | str = 0, *, device: int | str | None = None, **kwargs: Any
+) -> None:
+    """`cuda_synchronize`, for a GPU that is given under either name."""
+    cuda_synchronize(device_id if device is None else device)
+
+
 def cpu_synchronize(device: object = None, **kwargs: Any) -> None:
     """Return at once: work on the CPU is done when the call that started it returns."""
 

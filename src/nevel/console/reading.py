@@ -48,9 +48,11 @@ def _decode(data: bytes, name: str, datasets: Datasets | None, count_rows: bool)
             _locate(settings, datasets, name)
         if count_rows and main and os.path.exists(main.uri):
             rows = max(_rows_in(main.uri), settings.batch_size)
-        proto = settings.message(graphs, rows)
+        proto, idle = settings.message(graphs, rows), settings.idle_features()
     except ModelError as error:
         raise ModelError(f"{name}: {error}") from None
+    if idle and datasets is not None:
+        logger.warning("%s asks for %s, which nevel does not run.", name, " and ".join(idle))
     if files := list(dict.fromkeys(file for graph in graphs.values() for file in graph.files)):
         logger.warning(
             "%s takes first weights from %s. No file is opened on a project's word: "

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from nevel.array.devices import cpu_context
 from nevel.console.assembly import assemble
 from nevel.console.diagram import check_units, read_diagrams
 from nevel.console.graph import Draw, Graph
@@ -77,7 +78,7 @@ class Settings:
         epochs, length = self.config.integer("MaxEpoch", 100), rows // self.batch_size
         proto = schema.NNablaProtoBuf(
             global_config={
-                "default_context": {"backends": ["cpu:float"], "array_class": "CpuCachedArray"}
+                "default_context": {"backends": self._backends(), "array_class": "CpuCachedArray"}
             },
             training_config={
                 "max_epoch": epochs,
@@ -97,6 +98,19 @@ class Settings:
         for user in self.users["Executor"]:
             _add_executor(proto, user, graphs[user.network])
         return proto
+
+    def _backends(self) -> list[str]:
+        precision = self.config.text("TypeConfig", "") or "Float"
+        if precision.lower() not in ("float", "half"):
+            raise ModelError(f"[Config] has TypeConfig={precision}. Use Float or Half.")
+        return cpu_context(precision.lower()).backend
+
+    def idle_features(self) -> list[str]:
+        """What the project switches on, and only the console does."""
+        features = {"StructureSearch": "a structure search", "Script": "a script"}
+        return [
+            text for name, text in features.items() if self.sections[name].flag("Enabled", False)
+        ]
 
     def _users(self, role: str) -> Iterator[User]:
         if f"Num{role}" not in self.config.values:

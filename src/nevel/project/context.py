@@ -12,11 +12,18 @@ from nevel.project.errors import ProjectError
 
 
 def choose_context(declared: Message, override: str | None = None) -> Context:
-    """`declared` is a `Context` message. `override` is `cpu` or `cudnn`, with an optional `:ID`.
+    """`declared` is a `Context` message. `override` is `cpu` or `cudnn`, then `:ID` and `:half`.
 
     Under a communicator, the device is the local rank.
     """
-    wanted = _from_message(declared) if override is None else _from_text(override)
+    wanted = _from_message(declared)
+    if override is not None:
+        if wanted.backend[0].endswith(":half") and not override.endswith((":half", ":float")):
+            logger.warning(
+                "The project is in half precision, but %s is in float. Ask for %s:half to keep it.",
+                *(override, override),
+            )
+        wanted = _from_text(override)
     if (communicator := current_communicator()) is not None:
         wanted.device_id = str(communicator.local_rank)
     if _is_present(wanted):
@@ -34,9 +41,9 @@ def _from_message(message: Message) -> Context:
 
 
 def _from_text(text: str) -> Context:
-    if not (parts := re.fullmatch(r"(cpu|cuda|cudnn|mps)(?::(\d+))?", text)):
-        raise ProjectError(f"{text!r} is not a context. Use cpu, cudnn, or cudnn:ID.")
-    return Context([f"{parts[1]}:float"], device_id=parts[2] or "0")
+    if not (parts := re.fullmatch(r"(cpu|cuda|cudnn|mps)(?::(\d+))?(?::(float|half))?", text)):
+        raise ProjectError(f"{text!r} is not a context. Use cpu, cudnn, cudnn:ID or cudnn:ID:half.")
+    return Context([f"{parts[1]}:{parts[3] or 'float'}"], device_id=parts[2] or "0")
 
 
 def _is_present(context: Context) -> bool:

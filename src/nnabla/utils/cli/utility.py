@@ -10,4 +10,9 @@ from nevel.compat.cli_utility import (
     sechdule_scope,
     str_to_num,
 )
+from nevel.compat.load_meters import (
+    collect_and_shape_result,
+    get_cpu_gpu_average_load,
+    measure_cpu_gpu_instant_load,
+)
 from nevel.distributed import NodeTimeInfoCollector

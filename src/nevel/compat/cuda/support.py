@@ -1,0 +1,30 @@
+"""What PyTorch's build has for NVIDIA GPUs."""
+
+from nevel.array.devices import cuda_devices
+from nevel.base.errors import GraphError
+from nevel.base.lazy import torch
+
+
+def cuda_version() -> str | None:
+    return torch.version.cuda
+
+
+def cudnn_version() -> str | None:
+    if (number := torch.backends.cudnn.version()) is None:
+        return None
+    major, rest = divmod(number, 10000 if number >= 90000 else 1000)  # cuDNN 9 added a digit
+    return f"{major}.{rest // 100}.{rest % 100}"
+
+
+def check_gpu(device_id: int | str) -> None:
+    """Raise unless a kernel runs on that GPU. A build has code for only some generations."""
+    try:
+        torch.ones(1, device=f"cuda:{device_id}").neg().item()
+    except (RuntimeError, AssertionError) as error:  # the latter from a build with no CUDA
+        raise GraphError(f"PyTorch cannot compute on the GPU {device_id}: {error}") from error
+
+
+def check_gpu_compatibility() -> None:
+    """`check_gpu` for all of them."""
+    for device_id in cuda_devices():
+        check_gpu(device_id)

@@ -1,0 +1,3 @@
+"""The older path of `nnabla.communicators`."""
+
+from nnabla.communicators import *
