@@ -42,7 +42,7 @@ def test_metrics_are_the_lines_of_the_files(mlflow, autolog, metrics):
 def test_any_name_gets_a_metric_of_its_own(mlflow, autolog, metrics):
     rng = np.random.default_rng(0)
     # A number ends each, as a store of files cannot have both `a` and `a/b`.
-    names = {"".join(rng.choice(list("a/.%( é"), rng.integers(6))) + str(n) for n in range(40)}
+    names = {"".join(rng.choice(list("a/.%(: é"), rng.integers(6))) + str(n) for n in range(40)}
     names |= {"", ".", "..", "../up", "end/", "top (%)", "top [%]"}
     autolog.autolog()
     for number, name in enumerate(sorted(names)):
