@@ -193,6 +193,15 @@ def test_a_damaged_cache_entry_is_rebuilt(tmp_path):
     assert run() == (digest, entries)
 
 
+def test_a_result_may_overlap_its_input(tier):
+    values = np.arange(600, dtype=np.float32)
+    whole, x = nn.NdArray.from_numpy_array(values), nn.Variable((400,))
+    y = x * 2
+    x.data, y.data = whole.narrow(0, 0, 400), whole.narrow(0, 200, 400)
+    y.forward()
+    np.testing.assert_array_equal(whole.data[200:], values[:400] * 2)
+
+
 def test_a_kernel_is_refused_memory_that_does_not_fit():
     value = Writer().emit(Load(0, False, False), [], (6,))
     buffers = {value: Buffer(6, value.dtype)}

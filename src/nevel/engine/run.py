@@ -65,7 +65,8 @@ class Pass:
         try:
             for entry in self._outputs:
                 slot, buffer, adds = entry
-                if adds and not storages[slot].zeroing:
+                # A sum must keep what is there, and an anchored result may overlap an input.
+                if not storages[slot].zeroing if adds else storages[slot].anchored:
                     buffer.point_at(self._spare(buffer))
                     copies = [*copies, entry]
                 else:
