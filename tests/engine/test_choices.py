@@ -8,6 +8,7 @@ import nnabla.functions as F
 from nevel.base import settings
 from nevel.engine.rules import winograd
 from nevel.graph import alone, plan_of, profile_of
+from nevel.graph.schedule import inference_plan
 from tests.engine.test_kernels import python
 from tests.ops import reference as ref
 
@@ -39,6 +40,13 @@ def test_winograd_keeps_its_error_bound_and_can_be_turned_off(
     args = {"pad": (1, 1), "stride": (1, 1), "dilation": (1, 1), "group": 1, "channel_last": False}
     expected = ref.convolution(np.float64(x.d), np.float64(w.d), np.zeros(64), **args)
     assert np.abs(y.d - expected).max() < bound * np.abs(expected).max()
+
+
+@pytest.mark.parametrize(("batch", "chosen"), [(1, True), (16, False)])
+def test_winograd_is_left_out_where_its_spectra_would_fill_the_memory(use_tier, batch, chosen):
+    use_tier("native")
+    y = F.convolution(nn.Variable((batch, 512, 64, 64)), nn.Variable((512, 512, 5, 5)), pad=(2, 2))
+    assert ("spectra" in str(inference_plan([y]))) == chosen
 
 
 def test_a_nan_stays_in_its_sample_when_samples_share_a_group_of_patches(use_tier):

@@ -7,7 +7,6 @@ There a pixel takes four lanes, of which the last holds the next pixel's red and
 
 import ctypes
 import functools
-import hashlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from typing import Any
 from llvmlite import ir
 
 from nevel.engine.native.builder import INT64, POINTER, Builder, Int, Pointer, raw
-from nevel.engine.native.compiler import function_address
+from nevel.engine.native.compiler import function_address, source_digest
 from nevel.engine.native.target import host
 from nevel.engine.native.vector import Vector
 from nevel.imagenet.output import Output
@@ -50,7 +49,7 @@ def resampler(output: Output) -> Callable[..., None]:
     def generate(module: ir.Module, name: str) -> None:
         _Resampler(Builder(module, name, _PARAMETERS, host().lanes), output).emit()
 
-    version = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
+    version = source_digest(Path(__file__))
     address = function_address(f"resample {version} {output}", generate, host())
     return ctypes.CFUNCTYPE(None, *map(_C_TYPES.__getitem__, _PARAMETERS))(address)
 

@@ -118,13 +118,16 @@ def _engine() -> Any:
 def _generator_version() -> str | None:
     """Changes with anything but the kernel and the target that could change the code.
 
-    None where the source is not in files, as in a frozen application. Nothing is cached then.
+    Without it, nothing is cached.
     """
     here = Path(__file__).parent
-    digest = hashlib.sha256(f"{llvmlite.__version__} {llvm.llvm_version_info}".encode())
+    digest = source_digest(*sorted(here.glob("*.py")), here.parent / "formula.py")
+    return digest and f"{llvmlite.__version__} {llvm.llvm_version_info} {digest}"
+
+
+def source_digest(*sources: Path) -> str | None:
+    """None where the source is not in files, as in a frozen application."""
     try:
-        for source in [*sorted(here.glob("*.py")), here.parent / "formula.py"]:
-            digest.update(source.read_bytes())
+        return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
     except OSError:
         return None
-    return digest.hexdigest()

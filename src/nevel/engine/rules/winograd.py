@@ -22,6 +22,7 @@ from nevel.engine.ir import Value
 from nevel.engine.native.axes import Axis, blocks, merged
 from nevel.engine.native.product import Product
 from nevel.engine.native.spectra import FromSpectra, Matrix, Patches, Spectra, ToSpectra
+from nevel.engine.native.target import Target
 from nevel.engine.native.tiling import best_tile
 from nevel.engine.rewrite import Writer
 from nevel.engine.rules.geometry import Geometry
@@ -31,6 +32,7 @@ from nevel.engine.rules.primitives import native, transposed
 # Where the polynomials are evaluated, besides at infinity. These round less than 0, ±1 and ±2.
 _POINTS = {4: (0, 1, -1), 6: (0, 0.625, -0.625, 1.5, -1.5)}
 _FEWEST_CHANNELS = 16
+_MOST_HELD = 2**27  # floats of spectra in memory, where they take up to nine times the images' room
 _MOST_SPECTRA = MOST_PRIVATE * 7 // 8  # the rest is for their padding
 
 
@@ -111,12 +113,13 @@ class _Problem:
         """The weights as [channel, row, column, map]: each channel is an image of one patch."""
         return Patches(self.channels, (self.taps, self.taps), self.maps, (1, 1), self.taps)
 
-    def best_method(self, lanes: int, cached: bool, pipelined: bool = True) -> Method | None:
+    def best_method(self, target: Target, cached: bool, pipelined: bool = True) -> Method | None:
         """The one that should take the fewest cycles, if it clearly beats the direct way.
 
         Weights that are not `cached` are transformed at every run, and spectra that are not
         `pipelined` make a trip through memory.
         """
+        lanes = target.lanes
         per_number = 4 / lanes + (0.4 if pipelined else 1.8)
         per_weight = 0.5 if cached else 1.2 if lanes > 8 else 2.2
 
@@ -125,7 +128,13 @@ class _Problem:
             images = rows * (self.channels + self.maps) * per_number * transformed
             return matrices * (weights + images)
 
+        def fits(m: Method) -> bool:
+            rows = self.group(m, target.cache) if pipelined else self.output_patches(m.step).total
+            return m.frequencies * rows * (self.channels + self.maps) <= _MOST_HELD
+
         methods = [method(side, self.taps) for side in _POINTS if side > self.taps]
+        if not (methods := list(filter(fits, methods))):
+            return None
         costs = [cycles(self.output_patches(m.step).total, m.frequencies, True) for m in methods]
         direct = cycles(self.images * math.prod(self.outputs), self.taps**2, False)
         return methods[costs.index(min(costs))] if min(costs) < 0.85 * direct else None
@@ -173,21 +182,21 @@ def _images(w: Writer, matrix: Matrix, sums: Value, patches: Patches, of: Spectr
 
 
 def forward(w: Writer, g: Geometry, x: Value, weight: Value) -> Value | None:
-    if not (p := _Problem.of(g)) or not (m := p.best_method(w.target.lanes, weight.step.steady)):
+    if not (p := _Problem.of(g)) or not (m := p.best_method(w.target, weight.step.steady)):
         return None
     return _convolved(w, p, m, x, transposed(w, g.filters(w, weight), (3, 1, 2, 0)))
 
 
 def data_gradient(w: Writer, g: Geometry, dy: Value, weight: Value) -> Value | None:
     p = _Problem.of(g)
-    if not p or not (m := p.reverse.best_method(w.target.lanes, weight.step.steady)):
+    if not p or not (m := p.reverse.best_method(w.target, weight.step.steady)):
         return None
     m = m._replace(weights=_flipped(m.weights))
     return _convolved(w, p.reverse, m, dy, g.filters(w, weight))
 
 
 def weight_gradient(w: Writer, g: Geometry, dy: Value, x: Value) -> Value | None:
-    if not (p := _Problem.of(g)) or not (m := p.best_method(w.target.lanes, False, False)):
+    if not (p := _Problem.of(g)) or not (m := p.best_method(w.target, False, False)):
         return None
     patches, results = p.input_patches(m.step), p.output_patches(m.step)
     total, tile = patches.total, best_tile(p.channels, p.maps, w.target)
