@@ -16,9 +16,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from nevel.base.errors import listing
     from nevel.convert import job
     from nevel.convert.options import Options
-    from nevel.formats.errors import ModelError, listing
+    from nevel.formats.errors import ModelError
     from nevel.formats.streams import as_file_name
     from nevel.measure.drawing import draw_network
 

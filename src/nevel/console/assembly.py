@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 
 from nevel.array import Shape
+from nevel.base.errors import listing
 from nevel.console import arguments, control, leaves
 from nevel.console.catalog import KINDS
 from nevel.console.composites import COMPOSITES
@@ -12,7 +13,7 @@ from nevel.console.graph import BATCH, Graph, Loops, Step, Value, loops_of
 from nevel.console.ordering import Order
 from nevel.console.properties import Properties
 from nevel.console.units import Placement, with_imports
-from nevel.formats.errors import ModelError, listing
+from nevel.formats.errors import ModelError
 
 
 def assemble(diagram: Diagram, diagrams: Mapping[str, Diagram], testing: bool = False) -> Graph:

@@ -5,9 +5,9 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from nevel.base.errors import GraphError
+from nevel.base.errors import GraphError, listing
 from nevel.console.sections import Section, Sections
-from nevel.formats.errors import ModelError, listing
+from nevel.formats.errors import ModelError
 
 UNIT_DEPTH = 16
 LAYERS = 100_000

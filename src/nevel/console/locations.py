@@ -5,7 +5,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from nevel.formats.errors import ModelError, listing
+from nevel.base.errors import listing
+from nevel.formats.errors import ModelError
 
 SEARCH_DEPTH = 3
 

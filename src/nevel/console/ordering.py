@@ -4,9 +4,10 @@ import collections
 import graphlib
 from collections.abc import Container, Mapping
 
+from nevel.base.errors import listing
 from nevel.console.catalog import KINDS, REMARKS
 from nevel.console.diagram import Diagram, Layer, Link
-from nevel.formats.errors import ModelError, listing
+from nevel.formats.errors import ModelError
 
 
 class Order:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from nevel.base.errors import listing
 from nevel.base.logger import logger
 from nevel.console import locations, sections
 from nevel.console.settings import Settings
@@ -12,7 +13,7 @@ from nevel.data import CsvDataset
 from nevel.data.cache import ArrayCache
 from nevel.data.folders import CacheFolder
 from nevel.formats import limits, streams
-from nevel.formats.errors import ModelError, listing
+from nevel.formats.errors import ModelError
 from nevel.formats.messages import Message
 from nevel.formats.model import Importer, Model, read_model
 

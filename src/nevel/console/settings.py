@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from nevel.array.devices import cpu_context
+from nevel.base.errors import listing
 from nevel.console.assembly import assemble
 from nevel.console.diagram import check_units, read_diagrams
 from nevel.console.graph import Draw, Graph
 from nevel.console.sections import Section, Sections
 from nevel.console.solvers import iterations_in, solver_of
 from nevel.formats import schema
-from nevel.formats.errors import ModelError, listing
+from nevel.formats.errors import ModelError
 from nevel.formats.messages import Message
 
 _USUAL = {

@@ -1,7 +1,6 @@
 """Why a model cannot be converted."""
 
-from nevel.base.errors import NevelError
-from nevel.formats.errors import listing
+from nevel.base.errors import NevelError, listing
 
 
 class ConversionError(NevelError, ValueError):

@@ -8,11 +8,11 @@ from typing import Any
 
 import yaml
 
+from nevel.base.errors import listing
 from nevel.compat.catalogue import get_category_info
 from nevel.convert import inference
 from nevel.convert.errors import ConversionError
 from nevel.convert.texts import read_function_list
-from nevel.formats.errors import listing
 from nevel.formats.model import Model
 
 

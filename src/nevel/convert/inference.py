@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 
 from numpy.random import RandomState
 
+from nevel.base.errors import listing
 from nevel.base.logger import logger
 from nevel.convert.errors import ConversionError
 from nevel.formats import loops, schema, wiring
-from nevel.formats.errors import listing
 from nevel.formats.messages import Message
 from nevel.formats.model import Model
 from nevel.formats.parameters import SavedParameter

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from google.protobuf import message, text_format
 
@@ -73,9 +73,3 @@ def likely_format(data: bytes) -> str:
 def diagnosis(data: bytes, signature: bytes) -> str:
     """Why `data` could not be read as the format that starts with `signature`."""
     return "It is cut short or damaged." if data.startswith(signature) else likely_format(data)
-
-
-def listing(names: Sequence[str], most: int = 10) -> str:
-    """`names` for a message, which a long list should not drown."""
-    shown = ", ".join(map(repr, names[:most]))
-    return f"{shown} and {len(names) - most} more" if len(names) > most else shown or "none"

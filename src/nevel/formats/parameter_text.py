@@ -13,9 +13,10 @@ from pathlib import Path
 
 import numpy as np
 
+from nevel.base.errors import listing
 from nevel.base.logger import logger
 from nevel.formats import limits, streams
-from nevel.formats.errors import ModelError, listing
+from nevel.formats.errors import ModelError
 from nevel.formats.parameters import SavedParameter
 
 _INDEX = Path(".nevel", "index.json")

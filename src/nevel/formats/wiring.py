@@ -5,8 +5,9 @@ Repeated fields are sliced into lists, which is several times as fast as iterati
 
 from collections.abc import Mapping
 
+from nevel.base.errors import listing
 from nevel.formats import limits, loops
-from nevel.formats.errors import ModelError, UndeclaredError, listing
+from nevel.formats.errors import ModelError, UndeclaredError
 from nevel.formats.messages import Message
 from nevel.formats.parameters import SavedParameter
 

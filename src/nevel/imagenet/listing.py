@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nevel.base.errors import listing
 from nevel.base.logger import logger
 from nevel.data.errors import DataError
 from nevel.data.spelling import as_on_disk, is_litter
-from nevel.formats.errors import listing
 from nevel.imagenet.lines import numbered_lines
 from nevel.media.images import FORMATS
 

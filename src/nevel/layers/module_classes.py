@@ -15,9 +15,9 @@ from numpy.random import RandomState
 import nevel.functions as F
 from nevel import parameters
 from nevel.array import Shape
-from nevel.base.errors import GraphError
+from nevel.base.errors import GraphError, listing
 from nevel.formats import streams
-from nevel.formats.errors import ModelError, listing
+from nevel.formats.errors import ModelError
 from nevel.formats.model import read_model
 from nevel.functions.operands import checked_axes, listed
 from nevel.graph import Variable

@@ -7,8 +7,9 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from nevel.base.errors import listing
 from nevel.formats import loops
-from nevel.formats.errors import ModelError, listing
+from nevel.formats.errors import ModelError
 from nevel.formats.messages import Message
 from nevel.formats.model import Model
 

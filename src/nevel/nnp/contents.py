@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
+from nevel.base.errors import listing
 from nevel.formats import schema
-from nevel.formats.errors import listing
 from nevel.formats.messages import Message
 from nevel.graph import Variable
 from nevel.nnp.arguments import write_arguments

@@ -5,10 +5,10 @@ from collections.abc import Container, Iterable
 
 from numpy.random import RandomState
 
-from nevel.base.errors import GraphError
+from nevel.base.errors import GraphError, listing
 from nevel.base.logger import logger
 from nevel.formats import streams
-from nevel.formats.errors import ModelError, listing
+from nevel.formats.errors import ModelError
 from nevel.formats.messages import Message
 from nevel.formats.model import FORMATS, read_model
 from nevel.graph import Variable

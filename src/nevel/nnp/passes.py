@@ -4,9 +4,10 @@ import collections
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
+from nevel.base.errors import listing
 from nevel.base.logger import logger
 from nevel.formats import wiring
-from nevel.formats.errors import ModelError, listing
+from nevel.formats.errors import ModelError
 from nevel.formats.loops import unroll
 from nevel.formats.messages import Message
 from nevel.graph import Variable

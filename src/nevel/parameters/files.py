@@ -4,9 +4,10 @@ import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
+from nevel.base.errors import listing
 from nevel.base.logger import logger
 from nevel.formats import schema, streams
-from nevel.formats.errors import ModelError, listing
+from nevel.formats.errors import ModelError
 from nevel.formats.messages import Message
 from nevel.formats.model import FORMATS, Model, as_proto, read_model, write_model
 from nevel.formats.parameters import SavedParameter, parameters_from_proto

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from nevel.base.errors import listing
 from nevel.base.logger import logger
-from nevel.formats.errors import listing
 from nevel.formats.messages import Message
 from nevel.graph import Function, Variable, forward_all, walk
 from nevel.nnp.network import build_network

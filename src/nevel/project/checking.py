@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nevel.base.errors import NevelError
+from nevel.base.errors import NevelError, listing
 from nevel.base.logger import logger
-from nevel.formats.errors import listing
 from nevel.formats.messages import Message
 from nevel.project import data_checks
 from nevel.project.binding import Binding

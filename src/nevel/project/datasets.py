@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nevel.base.errors import GraphError
+from nevel.base.errors import GraphError, listing
 from nevel.data import CsvDataset, DataError, DataIterator, order
 from nevel.data.cache import ArrayCache
 from nevel.data.sources import OrderedSource
 from nevel.data.staleness import is_stale
-from nevel.formats.errors import listing
 from nevel.formats.messages import Message
 from nevel.project.cached import CachedDataset
 from nevel.project.errors import ProjectError

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from nevel import functions as F
-from nevel.formats.errors import listing
+from nevel.base.errors import listing
 from nevel.formats.messages import Message
 from nevel.graph import forward_all, plan_at_once
 from nevel.nnp.network import missing_parameters

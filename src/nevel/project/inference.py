@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from nevel.array import Shape
+from nevel.base.errors import listing
 from nevel.data.loaders import LOADERS
 from nevel.data.locations import extension
 from nevel.formats.atomic import atomic_write
-from nevel.formats.errors import listing
 from nevel.media import images
 from nevel.project.errors import ProjectError, within
 from nevel.project.executor import Executor, trained_executors

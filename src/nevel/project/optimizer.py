@@ -8,9 +8,8 @@ import numpy as np
 
 from nevel import functions as F
 from nevel import solvers
-from nevel.base.errors import GraphError
+from nevel.base.errors import GraphError, listing
 from nevel.base.logger import logger
-from nevel.formats.errors import listing
 from nevel.formats.messages import Message
 from nevel.formats.solver_state import SavedState
 from nevel.graph import Variable, plan_at_once

@@ -10,10 +10,10 @@ from typing import Self
 
 from nevel.array import Context, Shape
 from nevel.base import random
+from nevel.base.errors import listing
 from nevel.base.logger import logger
 from nevel.console import Datasets, read_project
 from nevel.formats import wiring
-from nevel.formats.errors import listing
 from nevel.formats.loops import unroll_all
 from nevel.formats.messages import Message
 from nevel.formats.model import Model, read_model

@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
+from nevel.base.errors import listing
 from nevel.base.logger import logger
-from nevel.formats.errors import listing
 from nevel.formats.model import Model
 from nevel.graph import Variable
 from nevel.nnp.network import build_network, missing_parameters

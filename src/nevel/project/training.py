@@ -8,11 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from nevel.base.errors import Interrupted
+from nevel.base.errors import Interrupted, listing
 from nevel.base.logger import logger
 from nevel.base.progress import Listener
 from nevel.distributed import NodeTimeInfoCollector
-from nevel.formats.errors import listing
 from nevel.project import pictures
 from nevel.project.checkpoint import RunState
 from nevel.project.datasets import Datasets

@@ -9,8 +9,8 @@ from typing import Any
 
 import nevel
 from nevel.base import installation
+from nevel.base.errors import listing
 from nevel.base.extras import import_extra
-from nevel.formats.errors import listing
 from nevel.tracking.errors import TrackingError
 from nevel.tracking.predictor import Predictor
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nevel.base import random
-from nevel.formats.errors import listing
+from nevel.base.errors import listing
 from nevel.project import Project
 from nevel.project.executor import Executor, trained_executors
 from nevel.project.inference import as_samples, run_in_batches

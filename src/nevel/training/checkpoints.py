@@ -14,11 +14,11 @@ from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from nevel.base.errors import GraphError
+from nevel.base.errors import GraphError, listing
 from nevel.base.logger import logger
 from nevel.formats import limits, streams
 from nevel.formats.atomic import write_together
-from nevel.formats.errors import ModelError, listing
+from nevel.formats.errors import ModelError
 from nevel.formats.model import read_model
 from nevel.formats.parameters import parameters_to_hdf5
 from nevel.formats.solver_state import read_states, states_to_hdf5

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 from nevel.array import Shape
-from nevel.formats.errors import listing
+from nevel.base.errors import listing
 from nevel.graph import Variable
 from nevel.nnp.loader import NnpNetwork
 from nevel.nnp.passes import NnpNetworkPass

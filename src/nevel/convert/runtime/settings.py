@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import yaml
 
+from nevel.base.errors import listing
 from nevel.base.logger import logger
 from nevel.convert.errors import ConversionError
 from nevel.convert.runtime.numbers import NumberType
 from nevel.convert.runtime.program import Program
 from nevel.convert.texts import read_yaml
-from nevel.formats.errors import listing
 
 
 @dataclasses.dataclass

@@ -10,8 +10,8 @@ from typing import Any
 from numpy.random import RandomState
 
 from nevel.array import Context
+from nevel.base.errors import listing
 from nevel.formats import loops, schema, streams
-from nevel.formats.errors import listing
 from nevel.formats.messages import Message
 from nevel.formats.model import Model, as_proto, read_model, write_model
 from nevel.formats.parameters import parameters_from_proto

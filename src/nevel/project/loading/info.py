@@ -9,11 +9,10 @@ from numpy.random import RandomState
 
 from nevel.array import Context
 from nevel.base.collector import collector_paused
-from nevel.base.errors import GraphError
+from nevel.base.errors import GraphError, listing
 from nevel.base.logger import logger
 from nevel.console import read_project
 from nevel.formats import loops, streams
-from nevel.formats.errors import listing
 from nevel.formats.model import Model
 from nevel.graph import modes
 from nevel.nnp.errors import UnknownNameError

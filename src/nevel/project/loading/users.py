@@ -7,9 +7,9 @@ built. Those are `ProtoVariable`s, whose `variable_instance` is the `Variable` i
 from collections.abc import Callable, Iterable, Mapping
 
 from nevel import functions as F
+from nevel.base.errors import listing
 from nevel.data import DataIterator
 from nevel.distributed import current_communicator
-from nevel.formats.errors import listing
 from nevel.formats.messages import Message
 from nevel.formats.solver_state import SavedState
 from nevel.graph import Variable

@@ -1,9 +1,9 @@
 """The part of a model that is exported: one network, as one executor runs it."""
 
+from nevel.base.errors import listing
 from nevel.convert.errors import ConversionError
 from nevel.convert.inference import has_batch
 from nevel.formats import loops, wiring
-from nevel.formats.errors import listing
 from nevel.formats.messages import Message
 from nevel.formats.model import Model
 

@@ -6,11 +6,11 @@ import numpy as np
 import onnx
 from numpy.typing import ArrayLike
 
+from nevel.base.errors import listing
 from nevel.convert.errors import ConversionError, Refusals
 from nevel.convert.onnx.importing.source import Source
 from nevel.convert.onnx.importing.values import Value, constant, graph_input, is_computable
 from nevel.formats import limits
-from nevel.formats.errors import listing
 
 
 class Inputs:

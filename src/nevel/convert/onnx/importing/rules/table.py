@@ -18,10 +18,10 @@ from typing import Any, TypeVar
 
 from onnx import defs, helper
 
+from nevel.base.errors import listing
 from nevel.base.ordering import sources_first
 from nevel.convert.errors import Refusal
 from nevel.convert.onnx.importing.values import Value, constant
-from nevel.formats.errors import listing
 
 Translation = Callable[..., Value | Sequence[Value]]
 Declared = TypeVar("Declared", bound=Translation)
