@@ -4,13 +4,7 @@ from nevel.engine import profile
 from nevel.graph.python_function import PythonFunction
 from nevel.measure import stopwatch
 from nevel.measure.timing import CpuTimerCallback
-from nevel.parameters import parameter_scope
-
-
-@pytest.fixture(autouse=True)
-def own_parameters():
-    with parameter_scope("", {}):
-        yield
+from tests.scopes import empty_scope  # noqa: F401
 
 
 @pytest.fixture

@@ -6,10 +6,16 @@ import csv
 import io
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nevel.data.notation import as_text
 from nevel.formats.atomic import atomic_write
 from nevel.formats.streams import write_bytes
+
+if TYPE_CHECKING:
+    from _typeshed import SupportsWrite
+
+RowWriter = Callable[[Iterable[object]], object]
 
 
 def write_rows(path: Path, rows: Iterable[Iterable[object]]) -> None:
@@ -23,9 +29,14 @@ def as_csv(rows: Iterable[Iterable[object]], line_ending: str = "\n") -> bytes:
     return text.getvalue().encode()
 
 
-@contextlib.contextmanager
-def csv_file(path: Path) -> Iterator[Callable[[Iterable[str]], object]]:
+def row_writer(file: "SupportsWrite[str]", line_ending: str = "\n") -> RowWriter:
     """A function that writes a row. No cell becomes a formula in a spreadsheet."""
+    writer = csv.writer(file, lineterminator=line_ending)
+    return lambda cells: writer.writerow(as_text(str(cell)) for cell in cells)
+
+
+@contextlib.contextmanager
+def csv_file(path: Path, line_ending: str = "\n") -> Iterator[RowWriter]:
+    """A `row_writer` for a file that appears whole or not at all."""
     with atomic_write(path) as file:
-        writer = csv.writer(codecs.getwriter("utf-8")(file), lineterminator="\n")
-        yield lambda cells: writer.writerow(map(as_text, cells))
+        yield row_writer(codecs.getwriter("utf-8")(file), line_ending)

@@ -1,12 +1,11 @@
 """A `GraphProfiler`'s results as CSV, in nnabla's layout."""
 
-import csv
 import sys
 from collections.abc import Mapping
 from typing import Any, TextIO
 
 from nevel import INTERFACE_VERSION
-from nevel.data.notation import as_text
+from nevel.data.csv_output import row_writer
 from nevel.measure.errors import MeasurementError
 from nevel.measure.profilers import PASSES, GraphProfiler
 
@@ -60,4 +59,4 @@ class GraphProfilerCsvWriter:
                 self._row(f"{name}_n_run", result[f"n_run_{name}"])
 
     def _row(self, *cells: object) -> None:
-        csv.writer(self.file).writerow([as_text(str(cell)) for cell in cells])
+        row_writer(self.file, "\r\n")(cells)

@@ -2,8 +2,6 @@
 
 import collections
 import contextlib
-import csv
-import io
 import math
 import os
 import statistics
@@ -14,8 +12,7 @@ from typing import Any, Self
 
 from nevel.array.devices import import_extension_module
 from nevel.base.errors import GraphError
-from nevel.data.notation import as_text
-from nevel.formats.atomic import atomic_write
+from nevel.data.csv_output import csv_file
 from nevel.graph.hooks import Hook
 from nevel.measure.callbacks import FunctionHookCallbackBase
 
@@ -156,16 +153,12 @@ class TimeProfiler(FunctionHookCallbackBase):
             seen[str(key)] += 1
         header = ["scope", "original_key", *(f"{c}_{name}" for name in scopes for c in _COLUMNS)]
         os.makedirs(out_dir, exist_ok=True)
-        _write_csv(Path(out_dir, "profile_summary.csv"), ["scope", *_COLUMNS], *summary)
-        _write_csv(Path(out_dir, "profile_detail.csv"), header, *detail)
+        tables = {"summary": [["scope", *_COLUMNS], *summary], "detail": [header, *detail]}
+        for name, rows in tables.items():
+            with csv_file(Path(out_dir, f"profile_{name}.csv"), "\r\n") as write:
+                for row in rows:
+                    write(row)
 
 
 def _mean(laps: Sequence[float]) -> dict[str, Any]:
     return {"time": statistics.fmean(laps or [math.nan]) * 1e3, "num": len(laps), "scale": "ms"}
-
-
-def _write_csv(path: Path, *rows: Sequence[object]) -> None:
-    text = io.StringIO()
-    csv.writer(text).writerows([as_text(str(cell)) for cell in row] for row in rows)
-    with atomic_write(path) as file:
-        file.write(text.getvalue().encode())

@@ -11,13 +11,13 @@ import nevel
 from nevel.base import installation
 from nevel.base.errors import listing
 from nevel.base.extras import import_extra
+from nevel.formats.streams import StrPath
 from nevel.tracking.errors import TrackingError
 from nevel.tracking.predictor import Predictor
 
 mlflow = import_extra("mlflow", "mlflow")
 
-Name = str | os.PathLike[str]
-Names = Name | Iterable[Name] | None
+Sources = StrPath | Iterable[StrPath] | None
 Requirements = str | Iterable[str] | None
 
 FLAVOR_NAME = "nnabla"
@@ -39,13 +39,13 @@ def get_default_conda_env() -> dict[str, Any]:
 
 
 def save_model(
-    nnabla_model_name: Name,
-    path: Name,
-    nnp: Names = None,
-    checkpoint: Names = None,
-    config_file: Name | None = None,
-    extra_files: Names = None,
-    conda_env: Mapping[str, Any] | Name | None = None,
+    nnabla_model_name: StrPath,
+    path: StrPath,
+    nnp: Sources = None,
+    checkpoint: Sources = None,
+    config_file: StrPath | None = None,
+    extra_files: Sources = None,
+    conda_env: Mapping[str, Any] | StrPath | None = None,
     code_paths: list[str] | None = None,
     mlflow_model: Any = None,
     signature: Any = None,
@@ -100,13 +100,13 @@ def save_model(
 
 
 def log_model(
-    nnabla_model_name: Name,
-    path: Name,
-    nnp: Names = None,
-    checkpoint: Names = None,
-    config_file: Name | None = None,
-    extra_files: Names = None,
-    conda_env: Mapping[str, Any] | Name | None = None,
+    nnabla_model_name: StrPath,
+    path: StrPath,
+    nnp: Sources = None,
+    checkpoint: Sources = None,
+    config_file: StrPath | None = None,
+    extra_files: Sources = None,
+    conda_env: Mapping[str, Any] | StrPath | None = None,
     code_paths: list[str] | None = None,
     signature: Any = None,
     input_example: Any = None,
@@ -136,7 +136,7 @@ def log_model(
     return model.get_model_info()
 
 
-def load_model(model_uri: Name, dst_path: Name | None = None, **kwargs: Any) -> Any:
+def load_model(model_uri: StrPath, dst_path: StrPath | None = None, **kwargs: Any) -> Any:
     """Fetch a model, into `dst_path` if given, and return the path of its weights.
 
     `model="MLmodel"` gives the folder instead. `model="nnp"`, `"checkpoint"` or `"extra_files"`
@@ -170,11 +170,11 @@ def _lines(requirements: Requirements) -> list[str]:
     return list(requirements or ())
 
 
-def _download(uri: Name, folder: Name | None) -> str:
+def _download(uri: StrPath, folder: StrPath | None) -> str:
     return mlflow.artifacts.download_artifacts(os.fspath(uri), dst_path=folder and str(folder))
 
 
-def _copy(source: Name, folder: Path) -> Path:
+def _copy(source: StrPath, folder: Path) -> Path:
     """`source` is a file, a folder, or the URI of an artifact."""
     with tempfile.TemporaryDirectory() as scratch:
         is_uri = ":/" in os.fspath(source)[2:] and not os.path.exists(source)
@@ -190,7 +190,7 @@ def _copy(source: Name, folder: Path) -> Path:
     return copy
 
 
-def _copy_all(sources: Names, folder: Path) -> list[dict[str, str]]:
+def _copy_all(sources: Sources, folder: Path) -> list[dict[str, str]]:
     several = [sources] if isinstance(sources, str | os.PathLike) else sources or ()
     copies = (_copy(source, folder) for source in dict.fromkeys(several))
     return [{"path": f"{folder.name}/{copy.name}"} for copy in copies]
@@ -215,7 +215,7 @@ def _describe(model: Any, folder: Path, lists: Mapping[str, Any]) -> None:
     model.save(str(folder / _DESCRIPTION))
 
 
-def _flavor(folder: Path, origin: Name) -> Mapping[str, Any]:
+def _flavor(folder: Path, origin: StrPath) -> Mapping[str, Any]:
     if not (folder / _DESCRIPTION).is_file():
         raise TrackingError(f"{origin} is no MLflow model: it has no file {_DESCRIPTION}.")
     flavors = mlflow.models.Model.load(str(folder / _DESCRIPTION)).flavors
