@@ -153,9 +153,10 @@ class TimeProfiler(FunctionHookCallbackBase):
             seen[str(key)] += 1
         header = ["scope", "original_key", *(f"{c}_{name}" for name in scopes for c in _COLUMNS)]
         os.makedirs(out_dir, exist_ok=True)
-        tables = {"summary": [["scope", *_COLUMNS], *summary], "detail": [header, *detail]}
-        for name, rows in tables.items():
+        tables = ("summary", ["scope", *_COLUMNS], summary), ("detail", header, detail)
+        for name, heads, rows in tables:
             with csv_file(Path(out_dir, f"profile_{name}.csv"), "\r\n") as write:
+                write(heads)
                 for row in rows:
                     write(row)
 
