@@ -43,7 +43,7 @@ def test_any_name_gets_a_metric_of_its_own(mlflow, autolog, metrics):
     rng = np.random.default_rng(0)
     # A number ends each, as a store of files cannot have both `a` and `a/b`.
     names = {"".join(rng.choice(list("a/.%(: é"), rng.integers(6))) + str(n) for n in range(40)}
-    names |= {"", ".", "..", "../up", "end/", "top (%)", "top [%]"}
+    names |= {"", ".", "..", "../up", "end/", "top (%)", "top [%]", "n" * 251, "n" * 252}
     autolog.autolog()
     for number, name in enumerate(sorted(names)):
         monitor.MonitorSeries(name, verbose=False).add(0, number)
@@ -63,7 +63,7 @@ def test_pictures_and_parameters_become_artifacts(mlflow, autolog):
     monitor.MonitorImageTile("Tile", folder, interval=2).add(1, images)
     run = f"runs_{mlflow.active_run().info.run_id}"
     assert artifacts(mlflow) == {
-        "parameters/p.h5": Path("logs/p.h5").read_bytes(),
+        f"{run}/parameters/p.h5": Path("logs/p.h5").read_bytes(),
         f"{run}/My input/000000-000.png": Path("logs/My-input/000000-000.png").read_bytes(),
         f"{run}/Tile/000001.png": Path("logs/Tile/000001.png").read_bytes(),
     }

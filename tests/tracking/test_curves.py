@@ -113,3 +113,25 @@ def test_an_unusable_tracker_is_found_before_a_run_is_discarded(shop, mlflow, mo
     message = shop.error("train", text(shop, 2), "--tensorboard", "--overwrite")
     assert "nevel[tensorboard]" in message
     assert shop.report() == before
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [("MLFLOW_EXPERIMENT_ID", "999"), ("MLFLOW_EXPERIMENT_NAME", "gone"), ("MLFLOW_RUN_ID", "abc")],
+)
+def test_so_is_a_place_that_the_store_lacks(shop, mlflow, monkeypatch, variable, value):
+    before = shop.train(text(shop, 1))
+    mlflow.delete_experiment(mlflow.create_experiment("gone"))
+    monkeypatch.setattr(mlflow.tracking.fluent, "_active_experiment_id", None)
+    monkeypatch.delenv("MLFLOW_EXPERIMENT_ID", raising=False)
+    monkeypatch.setenv(variable, value)
+    assert value in shop.error("train", text(shop, 2), "--mlflow", "--overwrite")
+    assert shop.report() == before
+
+
+def test_a_given_run_gets_every_epoch_of_a_new_training(shop, mlflow, metrics, monkeypatch):
+    with mlflow.start_run() as run:
+        mlflow.log_metric("cost", -1, step=1)
+    monkeypatch.setenv("MLFLOW_RUN_ID", run.info.run_id)
+    shop.train(text(shop, 2), "--mlflow")
+    assert [step for step, _ in metrics(run.info.run_id)["cost"]] == [1, 1, 2]

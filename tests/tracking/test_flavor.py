@@ -1,3 +1,5 @@
+import importlib.machinery
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +15,10 @@ ROWS = np.random.default_rng(0).random((5, 3), np.float32)
 
 
 @pytest.fixture
-def models(mlflow):
+def models(mlflow, monkeypatch):
     from nnabla import mlflow_save_load_model
 
+    monkeypatch.setattr(sys, "path", sys.path.copy())
     return mlflow_save_load_model
 
 
@@ -56,6 +59,7 @@ def test_the_folder_is_laid_out_as_nnabla_s(mlflow, models):
     ]
     description = yaml.safe_load((folder / "MLmodel").read_text())
     assert description["metadata"] == {"a": 1}
+    assert description["flavors"]["nnabla"].pop("weights_file") == "p.h5"
     assert description["flavors"]["nnabla"] == {  # recorded from nnabla 1.39.0 with MLflow 2.9.2
         "checkpoint_files": [{"path": "checkpoint_files/state.json"}],
         "code": "code",
@@ -83,6 +87,24 @@ def test_each_part_comes_back(models):
         models.load_model(uri, modle="nnp")
     with pytest.raises(ValueError, match="here is no MLflow model"):
         models.load_model("here")
+
+
+def test_the_model_s_code_can_be_imported(models):
+    uri = log_all(models)
+    Path("helper.py").unlink()
+    models.load_model(uri)
+    origin = importlib.machinery.PathFinder.find_spec("helper").origin
+    assert Path(origin).read_text() == "# helper.py"
+
+
+@pytest.mark.parametrize("names", [("a.h5", "b.h5"), ("b.h5", "a.h5")])
+def test_the_weights_that_were_logged_last_count(mlflow, models, expected, names):
+    for name in names:
+        nn.get_parameters()["affine/b"].d += 1
+        nn.save_parameters(f"tmp.monitor/{name}")
+        uri = models.log_model(name, "tmp.monitor", nnp="tmp.monitor/net.nnp").model_uri
+    assert Path(models.load_model(uri)).name == names[-1]
+    np.testing.assert_allclose(mlflow.pyfunc.load_model(uri).predict(ROWS), expected + 2, rtol=1e-5)
 
 
 def test_predict_uses_the_weights_and_leaves_the_program_alone(mlflow, models, expected):

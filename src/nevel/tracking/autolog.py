@@ -13,11 +13,15 @@ class _Forwarder:
         mlflow.log_metric(mlflow_name(name), value, step=index)
 
     def picture(self, name: str, path: str) -> None:
-        run = mlflow.active_run() or mlflow.start_run()
-        mlflow.log_artifact(path, f"runs_{run.info.run_id}/{mlflow_name(name)}")
+        _log_file(path, mlflow_name(name))
 
     def parameters(self, path: str) -> None:
-        mlflow.log_artifact(path, "parameters")
+        _log_file(path, "parameters")
+
+
+def _log_file(path: str, folder: str) -> None:
+    run = mlflow.active_run() or mlflow.start_run()
+    mlflow.log_artifact(path, f"runs_{run.info.run_id}/{folder}")
 
 
 _FORWARDER = _Forwarder()

@@ -23,6 +23,8 @@ Requirements = str | Iterable[str] | None
 FLAVOR_NAME = "nnabla"
 _LOADER = "nnabla.mlflow_save_load_model"
 _DESCRIPTION, _WEIGHTS = "MLmodel", "model"
+_WEIGHTS_NAME = "weights_file"
+"""A key that nnabla lacks. Logging to one place again adds files there, and removes none."""
 _LISTS = {"nnp": "nnp_files", "checkpoint": "checkpoint_files", "extra_files": "extra_files"}
 """The folder, and the key in the flavor, for each argument that takes several files."""
 
@@ -71,12 +73,12 @@ def save_model(
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(".tmp", ".model", target.parent) as scratch:
         own, draft = Path(scratch, "own"), Path(scratch, "draft")
-        _copy(weights, own / _WEIGHTS)
+        contents: dict[str, Any] = {_WEIGHTS_NAME: _copy(weights, own / _WEIGHTS).name}
         given = {"nnp": nnp, "checkpoint": checkpoint, "extra_files": extra_files}
         lists = {_LISTS[key]: _copy_all(given[key], own / _LISTS[key]) for key in given}
-        lists = {key: entries for key, entries in lists.items() if entries}
+        contents |= {key: entries for key, entries in lists.items() if entries}
         if signature is None and input_example is not None:
-            signature = _signature(_predictor(own, lists), input_example)
+            signature = _signature(_predictor(own, contents), input_example)
         mlflow.pyfunc.save_model(
             str(draft),
             loader_module=_LOADER,
@@ -93,7 +95,7 @@ def save_model(
             folder.rename(draft / folder.name)
         if config_file is not None:
             _copy(config_file, draft)
-        _describe(model, draft, lists)
+        _describe(model, draft, contents)
         if target.exists():
             target.rmdir()
         draft.rename(target)
@@ -140,7 +142,7 @@ def load_model(model_uri: StrPath, dst_path: StrPath | None = None, **kwargs: An
     """Fetch a model, into `dst_path` if given, and return the path of its weights.
 
     `model="MLmodel"` gives the folder instead. `model="nnp"`, `"checkpoint"` or `"extra_files"`
-    gives a list of those files, or None if there are none.
+    gives a list of those files, or None if there are none. Its `code_paths` become importable.
     """
     part, parts = kwargs.pop("model", None) or _WEIGHTS, [_WEIGHTS, _DESCRIPTION, *_LISTS]
     if kwargs:
@@ -152,9 +154,12 @@ def load_model(model_uri: StrPath, dst_path: StrPath | None = None, **kwargs: An
     else:
         folder = Path(_download(model_uri, dst_path))
     flavor = _flavor(folder, model_uri)
+    if flavor.get("code"):  # as MLflow's own flavors do, and subject to its settings
+        helpers = import_extra("mlflow.utils.model_utils", "mlflow")
+        helpers._add_code_from_conf_to_system_path(str(folder), dict(flavor))
     if part in _LISTS:
         return [str(file) for file in _listed(folder, flavor, _LISTS[part])] or None
-    return str(folder if part == _DESCRIPTION else _weights(folder))
+    return str(folder if part == _DESCRIPTION else _weights(folder, flavor))
 
 
 def load_pyfunc(path: str) -> Predictor:
@@ -201,7 +206,7 @@ def _signature(predictor: Predictor, example: Any) -> Any:
     return mlflow.models.infer_signature(example, outputs)
 
 
-def _describe(model: Any, folder: Path, lists: Mapping[str, Any]) -> None:
+def _describe(model: Any, folder: Path, contents: Mapping[str, Any]) -> None:
     generic = model.flavors[mlflow.pyfunc.FLAVOR_NAME]
     generic[mlflow.pyfunc.DATA] = _WEIGHTS
     model.add_flavor(
@@ -209,7 +214,7 @@ def _describe(model: Any, folder: Path, lists: Mapping[str, Any]) -> None:
         code=generic.get(mlflow.pyfunc.CODE),
         model_data=_WEIGHTS,
         nnabla_version=nevel.INTERFACE_VERSION,
-        **lists,
+        **contents,
     )
     model.model_size_bytes = sum(f.stat().st_size for f in folder.rglob("*") if f.is_file())
     model.save(str(folder / _DESCRIPTION))
@@ -232,15 +237,16 @@ def _listed(folder: Path, flavor: Mapping[str, Any], key: str) -> list[Path]:
     return files
 
 
-def _weights(folder: Path) -> Path:
+def _weights(folder: Path, flavor: Mapping[str, Any]) -> Path:
     files = list((folder / _WEIGHTS).glob("*"))
+    files = [file for file in files if file.name == flavor.get(_WEIGHTS_NAME)] or files
     if len(files) != 1:
         raise TrackingError(f"{folder / _WEIGHTS} holds {len(files)} files, not one of weights.")
     return files[0]
 
 
 def _predictor(folder: Path, flavor: Mapping[str, Any]) -> Predictor:
-    weights = _weights(folder)
+    weights = _weights(folder, flavor)
     if weights.suffix.lower() == ".nnp":
         return Predictor(weights, weights)
     return Predictor(next(iter(_listed(folder, flavor, _LISTS["nnp"])), None), weights)

@@ -27,7 +27,7 @@ class MLflowCurves:
     def __init__(self) -> None:
         self._waiting: list[Epoch] = []
         with _store("cannot be used"):  # before an earlier run's results are touched
-            mlflow.search_experiments(max_results=1)
+            _check_destination()
 
     def start(self, folder: RunFolder, history: Sequence[Epoch]) -> None:
         """Go on with the run that the folder names, if the store has it."""
@@ -36,7 +36,7 @@ class MLflowCurves:
             name = None if known else os.path.basename(os.path.abspath(folder.path))
             run = mlflow.start_run(known, run_name=name, nested=bool(mlflow.active_run()))
             self._run = run.info.run_id
-            costs = mlflow.MlflowClient().get_metric_history(self._run, "cost")
+            costs = mlflow.MlflowClient().get_metric_history(known, "cost") if known else []
         self._sent = {metric.step for metric in costs}
         with atomic_write(folder.mlflow_run) as file:
             file.write(f"{self._run}\n".encode())
@@ -70,6 +70,17 @@ class MLflowCurves:
             with _store(f"did not take epoch {epoch.number}, which --resume would send"):
                 mlflow.log_metrics(metrics, epoch.number, synchronous=True, run_id=self._run)
             del self._waiting[0]
+
+
+def _check_destination() -> None:
+    """Raise unless the store answers, and has the run or experiment that `start_run` would use."""
+    if number := os.environ.get("MLFLOW_RUN_ID"):
+        what, found = f"the run {number} in MLFLOW_RUN_ID", mlflow.get_run(number).info
+    else:  # MLflow has no public name for the current experiment
+        found = mlflow.get_experiment(mlflow.tracking.fluent._get_experiment_id())
+        what = f"the experiment {found.name!r}"
+    if found.lifecycle_stage != "active":
+        raise TrackingError(f"{what} is deleted")
 
 
 def _known_run(folder: RunFolder) -> str | None:

@@ -6,13 +6,16 @@ import zlib
 
 _COLON = "" if os.name == "nt" else ":"
 _REFUSED = re.compile(rf"[^\w. {_COLON}-]|^\.\.|^\.?$")
+_LONGEST, _CHECKSUM = 250, len("-01234567")
 
 
 def mlflow_name(name: str) -> str:
     """`name`, if MLflow takes it.
 
-    Otherwise underscores stand for what it refuses, and a checksum keeps such names apart.
+    Otherwise it is cut, underscores stand for what is refused, and a checksum keeps names apart.
     """
     parts = (_REFUSED.sub("_", part) for part in name.split("/"))
     plain = "/".join(parts)
-    return name if plain == name else f"{plain}-{zlib.crc32(name.encode()):08x}"
+    if plain == name and len(name) <= _LONGEST:
+        return name
+    return f"{plain[: _LONGEST - _CHECKSUM]}-{zlib.crc32(name.encode()):08x}"

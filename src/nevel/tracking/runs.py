@@ -40,7 +40,7 @@ def _runs(name: str | None = None, number: str | int | None = None) -> Iterator[
     """Newest first. Names are compared here, as MLflow's filters cannot quote every one."""
     if name is not None:
         if (experiment := mlflow.get_experiment_by_name(name)) is None:
-            raise TrackingError(f"{mlflow.get_tracking_uri()} has no experiment {name!r}.")
+            raise TrackingError(f"MLflow's store has no experiment {name!r}.")
         number = experiment.experiment_id
     experiments = None if number is None else [str(number)]
     return iter(mlflow.search_runs(experiments, output_format="list"))
