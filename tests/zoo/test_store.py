@@ -36,6 +36,17 @@ def test_a_folder_can_be_the_mirror(published, tmp_path, monkeypatch, home):
     assert (home / "imagenet/NIN.nnp").read_bytes() == published
 
 
+@pytest.mark.parametrize(
+    ("address", "message"),
+    [("http://me:secret@127.0.0.1:1", "name or password"), ("http://[::1", "no valid address")],
+)
+def test_a_mirror_s_address_that_cannot_work(monkeypatch, caplog, address, message):
+    monkeypatch.setenv("NNABLA_MODELS_URL_BASE", address)
+    with pytest.raises(ValueError, match=message) as caught:
+        NIN()
+    assert "secret" not in f"{caught.value}{caplog.text}"
+
+
 def test_a_page_in_place_of_the_model_is_not_kept(host, home):
     host.files[ADDRESS] = b"<html>Please log in</html>"
     with pytest.raises(OSError, match=rf"{ADDRESS} is no \.nnp file"):

@@ -31,9 +31,24 @@ def locate(uri: str | os.PathLike[str]) -> Location:
             from urllib.request import url2pathname
 
             return Path(url2pathname(parse.urlsplit(text).path))
-        case "http" | "https" | "s3":
+        case "http" | "https":
+            _check_host(text)
+            return text
+        case "s3":
             return text
     raise DataError(f"{text}: an address must start with http://, https://, s3:// or file://.")
+
+
+def _check_host(address: str) -> None:
+    """urllib would take a password for part of the host's name, and repeat it in its error."""
+    scheme, _, rest = address.partition("://")
+    if "@" in (authority := re.split("[/?#]", rest)[0]):
+        shown = f"{scheme}://...{rest[authority.rindex('@') :]}"
+        raise DataError(f"{shown}: an address cannot hold a user's name or password.")
+    try:
+        parse.urlsplit(address)
+    except ValueError as error:
+        raise DataError(f"{address} is no valid address: {error}.") from error
 
 
 def inside(folder: Location, name: str) -> Location:
