@@ -142,6 +142,14 @@ def test_bad_arguments_of_a_call(classifier, options, message):
         classifier("ResNet18")[0](**options)
 
 
+@pytest.mark.parametrize("size", [(16, 64), (100, 100), (447, 415)])
+def test_a_size_that_does_not_fit_is_blamed_on_the_input(classifier, home, size):
+    standins.install_yolo(home)
+    for model, advice in (YoloV2(), "416.*multiple of 32"), (classifier("VGG11")[0], "224.*Resize"):
+        with pytest.raises(RuntimeError, match=rf"`input_var` has shape \(1, 3, .*{advice}"):
+            model(nn.Variable((1, 3, *size)))
+
+
 def test_a_variant_that_does_not_exist():
     with pytest.raises(AssertionError, match=r"`num_layers` is 19\. Pass one of 11, 13, 16"):
         imagenet.VGG(19)

@@ -69,6 +69,18 @@ def test_labels_are_saved_as_colours(tmp_path, labels, pixels):
     assert np.array(Image.open(tmp_path / "a.png")).tolist() == [pixels]
 
 
+@pytest.mark.parametrize("full", [0.5, 1, 255])
+def test_colours_may_have_any_scale(tmp_path, full):
+    save_image(tmp_path / "a.png", np.array([[1, 0]]), np.array([[1, 0, 0], [0, 0.25, 1]]) * full)
+    pixels = np.array(Image.open(tmp_path / "a.png"))
+    np.testing.assert_allclose(pixels, [[[0, 64, 255], [255, 0, 0]]], atol=1)
+
+
+def test_a_picture_must_be_an_array():
+    with pytest.raises(TypeError, match=r"`image` must be an array, .* not str"):
+        LetterBoxTransform("cat.jpg", 32, 32)
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -79,6 +91,9 @@ def test_labels_are_saved_as_colours(tmp_path, labels, pixels):
         (lambda: draw_bounding_boxes(BLACK, np.ones((1, 7)), ["a"]), "`names` has 1 entries for 2"),
         (lambda: draw_bounding_boxes(BLACK, [[np.nan, 1, 1, 1, 1, 1]], ["a"]), "row 0"),
         (lambda: ProcessImage(BLACK, 9, 9).post_process(np.ones((1, 9, 9))), "argmax"),
+        (lambda: ProcessImage(BLACK, 9, 9).post_process(np.ones((21, 9, 9))), "argmax"),
+        (lambda: ProcessImage(BLACK, 9, 9).post_process(np.ones((18, 18))), r"not \(9, 9\)"),
+        (lambda: save_image("a.png", np.array([[0]]), [1, 2, 3]), r"`color_map` has shape \(3,\)"),
         (lambda: ProcessImage(BLACK, 9, 9).save_segmentation_image("a.png"), "`post_process`"),
         (lambda: save_image("a.png", np.array([[255]])), "holds 255, and there are 23 colours"),
     ],

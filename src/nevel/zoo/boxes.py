@@ -12,19 +12,35 @@ _GREY = 127
 _TEXT_HEIGHT = 15
 
 
-def letterbox(img_orig: np.ndarray, h: int, w: int) -> tuple[np.ndarray, int, int]:
-    """Scale a picture to fit the middle of a grey one of `h` by `w`, keeping its proportions.
+class LetterBoxTransform:
+    """Scales `image` to fit the middle of a grey picture of `height` by `width`.
 
-    Gives that one, and the width and height of the picture in it.
+    The attribute `image` is the result, in which the original takes `new_h` by `new_w` pixels.
     """
+
+    def __init__(self, image: np.ndarray, height: int, width: int) -> None:
+        check_picture("image", image, of_bytes=True)
+        check_size(height, width)
+        rows, columns, _ = image.shape
+        tall = max(1, min(height, rows * width // columns))
+        wide = max(1, min(width, columns * height // rows))
+        self.image = np.full((height, width, 3), _GREY, np.uint8)
+        corner = self.image[(height - tall) // 2 :, (width - wide) // 2 :]
+        corner[:tall, :wide] = imresize(image, (wide, tall))
+        self.im_h, self.new_h, self.height = rows, tall, height
+        self.im_w, self.new_w, self.width = columns, wide, width
+
+    def inverse_coordinate_transform(self, coords: np.ndarray) -> np.ndarray:
+        """A copy of a detector's rows, with the boxes in pixels of the original image."""
+        sizes = self.im_w, self.im_h, self.new_w / self.width, self.new_h / self.height
+        return apply_inverse_letterbox_coordinate_transform(coords, *sizes)
+
+
+def letterbox(img_orig: np.ndarray, h: int, w: int) -> tuple[np.ndarray, int, int]:
+    """The `image`, `new_w` and `new_h` of a `LetterBoxTransform`."""
     check_picture("img_orig", img_orig, of_bytes=True)
-    check_size(h, w)
-    rows, columns = img_orig.shape[:2]
-    height, width = max(1, min(h, rows * w // columns)), max(1, min(w, columns * h // rows))
-    top, left = (h - height) // 2, (w - width) // 2
-    canvas = np.full((h, w, 3), _GREY, np.uint8)
-    canvas[top : top + height, left : left + width] = imresize(img_orig, (width, height))
-    return canvas, width, height
+    fit = LetterBoxTransform(img_orig, h, w)
+    return fit.image, fit.new_w, fit.new_h
 
 
 def apply_inverse_letterbox_coordinate_transform(
@@ -40,20 +56,6 @@ def apply_inverse_letterbox_coordinate_transform(
     boxes[:, :2] = (boxes[:, :2] - (1 - filled) / 2) * pixels
     boxes[:, 2:4] = boxes[:, 2:4] * pixels
     return boxes
-
-
-class LetterBoxTransform:
-    """`image` in a letterbox of `height` by `width`, as the attribute `image`, and the way back."""
-
-    def __init__(self, image: np.ndarray, height: int, width: int) -> None:
-        self.image, self.new_w, self.new_h = letterbox(image, height, width)
-        self.im_h, self.im_w = image.shape[:2]
-        self.height, self.width = height, width
-
-    def inverse_coordinate_transform(self, coords: np.ndarray) -> np.ndarray:
-        """A copy of a detector's rows, with the boxes in pixels of the original image."""
-        filled = self.new_w / self.width, self.new_h / self.height
-        return apply_inverse_letterbox_coordinate_transform(coords, self.im_w, self.im_h, *filled)
 
 
 def draw_bounding_boxes(

@@ -15,6 +15,7 @@ class ImageNetBase(Pretrained):
     """A classifier of RGB images, with values from 0 to 255, into ImageNet's 1,000 classes."""
 
     _FOLDER = "imagenet"
+    _OTHER_SIZES = "Resize them, or end the graph earlier with `use_up_to`."
 
     @property
     def category_names(self) -> list[str]:
@@ -29,10 +30,9 @@ class ImageNetBase(Pretrained):
         by_type: bool = False,
     ) -> None:
         """Have `callback` widen the pooling `name` to its whole input, or else check that it is."""
-        if force_global_pooling:
-            callback.force_average_pooling_global(name, by_type)
-        elif check_global_pooling:
-            callback.check_average_pooling_global(name, by_type)
+        widen, check = callback.force_average_pooling_global, callback.check_average_pooling_global
+        if force_global_pooling or check_global_pooling:
+            (widen if force_global_pooling else check)(name, by_type)
 
     def __call__(
         self,

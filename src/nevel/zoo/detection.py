@@ -47,6 +47,8 @@ class ObjectDetection(Pretrained):
 class YoloV2(ObjectDetection):
     """YOLO v2, trained on the `dataset` "voc" or "coco"."""
 
+    _OTHER_SIZES = f"Each side must be a multiple of {_CELL}."
+
     def __init__(self, dataset: str = "voc") -> None:
         self._dataset_name = chosen("dataset", dataset, ["voc", "coco"])
         self._KEY_VARIABLE = {
@@ -75,6 +77,8 @@ class YoloV2(ObjectDetection):
         """
         x, end, edits = self.get_input_var(input_var), self._end(use_up_to), Edits(verbose)
         rows, columns = (side // _CELL for side in x.shape[2:])
+        if not (rows and columns):
+            raise self._misfit(x)
         saved_rows, saved_columns = (side // _CELL for side in self.get_nnp_input_size())
         for name, rule in _SHAPES.items():
             edits.fit(name, rule)

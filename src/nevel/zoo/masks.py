@@ -1,10 +1,10 @@
 """Fit a picture into a segmentation model's input, and bring its labels back onto the picture."""
 
-import os
 from collections.abc import Sequence
 
 import numpy as np
 
+from nevel.formats.streams import StrPath
 from nevel.media.images import imresize, imsave
 from nevel.zoo.errors import ArgumentError
 from nevel.zoo.pictures import check_picture, check_size
@@ -22,65 +22,70 @@ def get_color() -> np.ndarray:
     return colors
 
 
+class ProcessImage:
+    """The steps for one `image`, around a model whose input is `target_h` by `target_w`."""
+
+    post_proc: np.ndarray
+    """What `post_process` last gave."""
+
+    def __init__(self, image: np.ndarray, target_h: int, target_w: int) -> None:
+        self.image, self.target_size = image, (target_h, target_w)
+        self.target_h, self.target_w = self.target_size
+
+    def pre_process(self) -> np.ndarray:
+        """A batch of one: the image scaled to fit the top left, from -1 to 1, and zeros."""
+        check_picture("image", self.image)
+        size, channels = (self.target_h, self.target_w), self.image.shape[2]
+        height, width = _fitted(self.image, size)
+        method = "nearest" if channels == 1 else "bilinear"
+        scaled = imresize(self.image.astype(np.float32), (width, height), method)
+        batch = np.zeros((1, channels, *size), np.float32)
+        batch[0, :, :height, :width] = scaled.transpose(2, 0, 1) / _MIDDLE - 1
+        return batch
+
+    def post_process(self, output: np.ndarray) -> np.ndarray:
+        """The label of each pixel of the image, from those of the model's input."""
+        height, width = least = _fitted(self.image, self.target_size)
+        sides = zip(least, output.shape, self.target_size, strict=False)
+        if output.ndim < 2 or not all(low <= side <= high for low, side, high in sides):
+            raise ArgumentError(
+                f"`output` has shape {output.shape}, not {self.target_size}. "
+                "Pass the labels of one image, such as `y.d[0].argmax(axis=0)`."
+            )
+        self.post_proc = imresize(output[:height, :width], self.image.shape[1::-1], "nearest")
+        return self.post_proc
+
+    def save_segmentation_image(self, path: StrPath, color_map: np.ndarray | None = None) -> None:
+        """Save `post_proc` with `save_image`."""
+        if not hasattr(self, "post_proc"):
+            raise ArgumentError("there are no labels to save. Call `post_process` first.")
+        save_image(path, self.post_proc, color_map)
+
+
 def pre_process_image(image: np.ndarray, target_h: int, target_w: int) -> np.ndarray:
-    """A batch of one: `image` scaled to fit the top left, with values from -1 to 1, and zeros."""
-    check_picture("image", image)
-    height, width = _fitted(image, (target_h, target_w))
-    method = "nearest" if image.shape[2] == 1 else "bilinear"
-    scaled = imresize(image.astype(np.float32), (width, height), method)
-    batch = np.zeros((1, image.shape[2], target_h, target_w), np.float32)
-    batch[0, :, :height, :width] = scaled.transpose(2, 0, 1) / _MIDDLE - 1
-    return batch
+    """`ProcessImage.pre_process`, as a function."""
+    return ProcessImage(image, target_h, target_w).pre_process()
 
 
 def post_process_image(
     output: np.ndarray, image: np.ndarray, target_size: Sequence[int]
 ) -> np.ndarray:
-    """The labels `output`, of the (height, width) `target_size`, for each pixel of `image`."""
-    height, width = _fitted(image, target_size)
-    if output.ndim < 2 or output.shape[0] < height or output.shape[1] < width:
-        raise ArgumentError(
-            f"`output` has shape {output.shape}, not {tuple(target_size)}. "
-            "Pass the labels of one image, such as `y.d[0].argmax(axis=0)`."
-        )
-    return imresize(output[:height, :width], (image.shape[1], image.shape[0]), "nearest")
+    """`ProcessImage.post_process`, as a function. `target_size` is (height, width)."""
+    return ProcessImage(image, *target_size).post_process(output)
 
 
-def save_image(
-    image_path: str | os.PathLike[str], label: np.ndarray, color_map: np.ndarray | None = None
-) -> None:
+def save_image(image_path: StrPath, label: np.ndarray, color_map: np.ndarray | None = None) -> None:
     """Save (height, width) labels as their colours, brightened until one reaches full strength."""
-    colors = get_color() if color_map is None else np.asarray(color_map).astype(int)
+    colors = get_color() if color_map is None else np.asarray(color_map, float)
+    if colors.shape[1:] != (3,):
+        raise ArgumentError(f"`color_map` has shape {colors.shape}; it must be (labels, 3).")
     if label.ndim != 2 or not label.size:
         raise ArgumentError(f"`label` has shape {label.shape}; it must be (height, width).")
     # As an index, -1 is the last colour, which programs use for pixels that have no label.
     if (stray := label[~((label >= -len(colors)) & (label < len(colors)))]).size:
         raise ArgumentError(f"`label` holds {stray[0]}, and there are {len(colors)} colours.")
     pixels = colors[label.astype(int)]
-    imsave(image_path, pixels / max(pixels.max(), 1))
-
-
-class ProcessImage:
-    """The steps for one `image`, around a model whose input is `target_h` by `target_w`."""
-
-    def __init__(self, image: np.ndarray, target_h: int, target_w: int) -> None:
-        self.image = image
-        self.target_size = self.target_h, self.target_w = target_h, target_w
-
-    def pre_process(self) -> np.ndarray:
-        return pre_process_image(self.image, self.target_h, self.target_w)
-
-    def post_process(self, output: np.ndarray) -> np.ndarray:
-        self.post_proc = post_process_image(output, self.image, self.target_size)
-        return self.post_proc
-
-    def save_segmentation_image(
-        self, path: str | os.PathLike[str], color_map: np.ndarray | None = None
-    ) -> None:
-        """Save what `post_process` last gave."""
-        if not hasattr(self, "post_proc"):
-            raise ArgumentError("there are no labels to save. Call `post_process` first.")
-        save_image(path, self.post_proc, color_map)
+    imsave(image_path, pixels / (pixels.max() or 1))
 
 
 def _fitted(image: np.ndarray, size: Sequence[int]) -> tuple[int, int]:

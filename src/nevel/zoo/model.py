@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 from nevel.array import Shape
-from nevel.base.errors import listing
+from nevel.base.errors import GraphError, listing
 from nevel.graph import Variable
 from nevel.nnp.loader import NnpNetwork
 from nevel.nnp.passes import NnpNetworkPass
@@ -34,6 +34,8 @@ class Pretrained:
     nnp: Loader
     _KEY_VARIABLE: Mapping[str, End] = {}
     """The values of `use_up_to`, and what each stands for."""
+    _OTHER_SIZES = ""
+    """What to do about images that do not fit."""
     _FOLDER: str
     _network: str
     _input: str
@@ -99,7 +101,20 @@ class Pretrained:
             edits.fix_parameters()
             for name in stored.functions_of_type("Dropout"):
                 edits.remove_and_rewire(name)
-        return self.nnp.get_network(self._network, x.shape[0], edits)
+        try:
+            return self.nnp.get_network(self._network, x.shape[0], edits)
+        except GraphError as error:
+            if x.shape[1:] == self.input_shape:
+                raise
+            raise self._misfit(x) from error
+
+    def _misfit(self, x: Variable) -> GraphError:
+        """The layer that fails would advise a change of the network, which is not the user's."""
+        height, width = self.input_shape[1:]
+        return GraphError(
+            f"`input_var` has shape {x.shape}, which {type(self).__name__} cannot take. "
+            f"It was trained on images of {height} by {width}. {self._OTHER_SIZES}".rstrip()
+        )
 
 
 def result_of(network: NnpNetwork, returns_net: bool) -> Any:

@@ -6,6 +6,10 @@ from nevel.zoo.errors import ArgumentError
 
 
 def check_picture(argument: str, picture: np.ndarray, of_bytes: bool = False) -> None:
+    if not isinstance(picture, np.ndarray):
+        raise TypeError(
+            f"`{argument}` must be an array, such as `imread` gives, not {type(picture).__name__}."
+        )
     if picture.ndim != 3 or picture.shape[2] not in (1, 3) or not picture.size:
         raise ArgumentError(
             f"`{argument}` has shape {picture.shape}; it must be (height, width, 3). "
