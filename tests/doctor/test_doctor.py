@@ -46,6 +46,16 @@ def test_a_check_that_fails_is_reported_and_the_rest_go_on(monkeypatch, capsys):
     assert "1 problem." in err
 
 
+def test_one_cause_is_one_problem(monkeypatch, capsys):
+    trial = doctor.Finding("trial", "ZeroDivisionError: division by zero", "problem", "Reinstall.")
+    checks = {"first": lambda: 1 / 0, "second": lambda: 1 / 0, "third": lambda: [trial]}
+    monkeypatch.setattr(doctor, "_SECTIONS", {"Part": checks})
+    assert main(["doctor"]) == 255
+    out, err = capsys.readouterr()
+    assert out.count("not checked, because of the problem with first") == 2
+    assert "Reinstall." not in out and "1 problem." in err
+
+
 def test_libraries_and_extras_that_are_missing_or_too_old(tmp_path, monkeypatch):
     lines = [
         "Requires-Dist: sound>=1",

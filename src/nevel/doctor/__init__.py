@@ -23,10 +23,20 @@ _SECTIONS: Mapping[str, Mapping[str, Callable[[], Iterable[Finding]]]] = {
 
 def examine() -> Iterator[tuple[str, Finding]]:
     """Each finding with its section. A check that fails is a finding too, and the rest go on."""
+    raised: dict[str, str] = {}  # each error, and the check that met it first
     for section, checks in _SECTIONS.items():
         for name, check in checks.items():
             try:
                 for finding in check():
-                    yield section, finding
+                    yield section, _unless_repeated(finding, raised)
             except Exception as error:
-                yield section, Finding(name, f"{type(error).__name__}: {error}", "problem")
+                failure = Finding(name, f"{type(error).__name__}: {error}", "problem")
+                yield section, _unless_repeated(failure, raised)
+                raised.setdefault(failure.text, name)
+
+
+def _unless_repeated(finding: Finding, raised: Mapping[str, str]) -> Finding:
+    """One cause is one problem, and a later check's repair would not help against it."""
+    if first := raised.get(finding.text):
+        return Finding(finding.name, f"not checked, because of the problem with {first}", "note")
+    return finding
