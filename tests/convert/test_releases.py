@@ -25,9 +25,21 @@ def test_the_table_names_each_function_once_and_only_what_exists():
         assert name in {*REGISTRY[kind].arguments, *(each.name for each in REGISTRY[kind].inputs)}
 
 
+def test_no_release_has_a_function_of_nevel_s_own(monkeypatch):
+    monkeypatch.setitem(REGISTRY, "Novelty", REGISTRY["ReLU"])
+    assert releases.lacking("1.39.0")["Novelty"] == "nevel"
+    assert "Novelty" in releases.functions_of() - releases.functions_of("1.39.0")
+
+
+@pytest.mark.oracle
+def test_the_last_release_has_the_functions_that_nnabla_has(oracle):
+    source = f"import nnabla.function as f; print(*set({list(REGISTRY)}) & set(dir(f)))"
+    assert set(oracle(source).splitlines()[-1].split()) == releases.functions_of("1.39.0")
+
+
 def test_the_functions_of_a_release():
     support = converter.func_set_nnabla_support
-    assert support() == support("1.39.0") == set(REGISTRY)
+    assert support() == set(REGISTRY)
     assert support("1.0.16") - support("v1.0.15") == {"RandomChoice", "Tile"}
     with pytest.raises(ValueError, match=r"no release '1\.12'. They run from 1\.0\.0 to 1\.39\.0"):
         support("1.12")

@@ -28,7 +28,12 @@ def test_every_field_is_as_in_nnabla(oracle, tmp_path):
         "from nnabla.utils.nnabla_pb2 import DESCRIPTOR\n"
         "open('schema', 'wb').write(DESCRIPTOR.serialized_pb)"
     )
-    assert layout(schema.DESCRIPTOR.serialized_pb) == layout((tmp_path / "schema").read_bytes())
+    ours, theirs = map(
+        layout, (schema.DESCRIPTOR.serialized_pb, (tmp_path / "schema").read_bytes())
+    )
+    # An op or a solver that nnabla lacks brings a message, and one field that holds it.
+    added = {f".{outer}" for outer, *_ in ours.keys() - theirs.keys()}
+    assert {key: {f for f in ours[key] if f[3] not in added} for key in theirs} == theirs
 
 
 @pytest.mark.shared

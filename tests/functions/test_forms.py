@@ -11,6 +11,7 @@ import nnabla.function_bases
 import nnabla.functions as F
 import nnabla.parametric_functions as PF
 from nevel import layers
+from nevel.convert.releases import functions_of
 from nevel.ops import REGISTRY
 from tests.functions.stubs import stubs
 from tests.variables import variable
@@ -32,11 +33,12 @@ def test_a_function_has_the_name_and_docstring_of_its_kernel():
 
 @pytest.mark.oracle
 def test_signatures_are_those_of_nnabla(oracle):
-    fixed = [op for op in REGISTRY.values() if not any(each.variadic for each in op.inputs)]
+    shared = {name: REGISTRY[name] for name in sorted(functions_of("1.39.0"))}
+    fixed = [op for op in shared.values() if not any(each.variadic for each in op.inputs)]
     modules = {
         F: [op.snake_name for op in fixed],
         nnabla.function_bases: [op.snake_name for op in fixed],
-        nnabla.function: list(REGISTRY),
+        nnabla.function: list(shared),
         PF: layers.__all__,
     }
     names = [(module.__name__, name) for module in modules for name in modules[module]]

@@ -112,7 +112,7 @@ def fused(request, use_tier):
 
 
 def test_every_solver_has_its_cases():
-    assert set(S.REGISTRY) == set(RECORDED) == {name for name, _ in CASES}
+    assert {name for name, _ in CASES} == set(S.REGISTRY) >= set(RECORDED)
 
 
 @pytest.mark.parametrize(("name", "settings"), CASES)
@@ -171,7 +171,7 @@ def test_an_empty_parameter_and_a_gradient_of_zeros_do_no_harm(fused, name):
 
 @pytest.mark.oracle
 def test_nnabla_takes_the_same_steps_and_states_travel_both_ways(oracle, tmp_path):
-    cases = [(name, settings) for name, settings in CASES if name != "AMSBound"]
+    cases = [(name, settings) for name, settings in CASES if name in RECORDED.keys() - {"AMSBound"}]
     solvers = [trained(*case) for case in cases]
     for number, solver in enumerate(solvers):
         solver.save_states(tmp_path / f"ours{number}.h5")

@@ -35,8 +35,12 @@ def _later_than(release: str) -> list[str]:
 
 
 def lacking(release: str) -> dict[str, str]:
-    """The functions, arguments and choices that came after `release`, each with its own release."""
-    return {entry: later for later in _later_than(release) for entry in _table()[later]}
+    """The functions, arguments and choices that came after `release`, each with its own release.
+
+    A function that no release has needs "nevel".
+    """
+    own = dict.fromkeys(set(REGISTRY).difference(*_table().values()), "nevel")
+    return own | {entry: later for later in _later_than(release) for entry in _table()[later]}
 
 
 def functions_of(release: str | None = None) -> set[str]:
