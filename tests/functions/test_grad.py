@@ -27,6 +27,28 @@ def test_any_order(tier):
     assert x.g == 18
 
 
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda x, w: F.convolution(x, w, pad=(1, 0), stride=(2, 2)),
+        lambda x, w: F.deconvolution(x, w, pad=(1, 0), stride=(2, 2), output_padding=(1, 1)),
+    ],
+)
+def test_any_order_where_a_stride_leaves_something_over(layer):
+    rng = np.random.default_rng(0)
+    x, w = (
+        V(np.float32(rng.normal(size=shape) / 3), True) for shape in [(1, 2, 6, 6), (2, 2, 3, 3)]
+    )
+    # A polynomial of degree 12 in which all terms have that degree, as Euler's theorem needs.
+    y = F.sum(layer(x, w) ** 6)
+    for _ in range(4):
+        dx, dw = nn.grad(y, [x, w])
+        scaled = (F.sum(dx * x) + F.sum(dw * w)) / 12
+        nn.forward_all([y, scaled])
+        assert_allclose(scaled.d, y.d, rtol=1e-3)
+        y = scaled
+
+
 def test_second_derivative_when_one_input_is_not_asked_for():
     a, b = V([[0.5, 1]]), V([[2, 3, 4]])
     (g,) = nn.grad([F.concatenate(a, b, axis=1) ** 3], [a])

@@ -80,13 +80,19 @@ class Sweep(NamedTuple):
         pad, stride, dilation, group, _ = self
         planes, filters = self._planes(x), self._planes(weight)
         extra = output_padding or (0,) * len(pad)
-        if self._in_pytorch:
+        if any(extra) and _traced(x, weight):
+            whole = self._unpadded._replace(channel_last=False).transposed(
+                planes, filters, None, ()
+            )
+            y = padded(whole, [-p for p in pad], [e - p for e, p in zip(extra, pad, strict=True)])
+        elif self._in_pytorch:
             y = torch.convolution(planes, filters, bias, stride, pad, dilation, True, extra, group)
+            bias = None
         else:
             sizes = self.input_sizes(planes.shape[2:], filters.shape[2:], extra)
             unread = x.new_empty(len(planes), filters.shape[1] * group, *sizes)
             y = self._backward(planes, unread, filters, wanted=0)
-            y = y if bias is None else y + bias.view(-1, *[1] * len(pad))
+        y = y if bias is None else y + bias.view(-1, *[1] * len(pad))
         return from_planes(y, x.shape, self.channel_last)
 
     def x_gradient(self, dy: Tensor, weight: Tensor, x_shape: Shape) -> Tensor:
@@ -105,6 +111,11 @@ class Sweep(NamedTuple):
         expect_per_axis("stride", self.stride, len(kernel), least=1)
         expect_per_axis("dilation", self.dilation, len(kernel), least=1)
         return [d * (k - 1) + 1 for k, d in zip(kernel, self.dilation, strict=True)]
+
+    def _left_over(self, sizes: Shape, kernel: Shape) -> list[int]:
+        """What the last window leaves of each padded axis."""
+        axes = zip(sizes, self.pad, self._spans(kernel), self.stride, strict=True)
+        return [(size + 2 * pad - span) % stride for size, pad, span, stride in axes]
 
     def _planes(self, tensor: Tensor) -> Tensor:
         return to_planes(tensor, len(self.pad), self.channel_last)
@@ -131,6 +142,9 @@ class Sweep(NamedTuple):
 
     def _convolve(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         pad, stride, dilation, group, _ = self
+        if _traced(x, weight) and any(rest := self._left_over(x.shape[2:], weight.shape[2:])):
+            x = padded(x, pad, [p - r for p, r in zip(pad, rest, strict=True)])
+            return self._unpadded._convolve(x, weight, bias)
         if self._in_pytorch:
             none = (0,) * len(pad)
             return torch.convolution(x, weight, bias, stride, pad, dilation, False, none, group)
@@ -167,6 +181,14 @@ class Sweep(NamedTuple):
             rows = self._under_taps(dx, taps)[tap]  # autograd needs a fresh view after each write
             rows.add_(term.reshape(rows.shape))
         return dx
+
+
+def _traced(*tensors: Tensor) -> bool:
+    """Whether autograd is at work. Its higher derivatives fail on an `output_padding`.
+
+    It also makes one itself, for a convolution whose last window leaves something over.
+    """
+    return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
 
 
 def uncropped(pad: Ints) -> bool:
