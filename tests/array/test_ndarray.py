@@ -162,6 +162,10 @@ def test_dlpack_shares_memory_both_ways():
     assert tensor.tolist() == [[6] * 3] * 2
     with pytest.raises(RuntimeError, match="strides"):
         from_dlpack(tensor.T.__dlpack__())
+    assert from_dlpack(tensor.__dlpack__(), blank := nn.NdArray()) is blank
+    assert blank.data.tolist() == tensor.tolist()
+    with pytest.raises(RuntimeError, match=r"shape \(2,\), not \(2, 3\)"):
+        from_dlpack(tensor.__dlpack__(), a)
 
 
 @pytest.mark.parametrize("code", [*"?bBhHiIlLqQefdg", ">i4"])

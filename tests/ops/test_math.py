@@ -185,6 +185,7 @@ def zeros(*shape):
         (lambda: F.clip_by_norm(zeros(2), 0), ValueError, "`clip_norm` is 0"),
         (lambda: F.clip_by_value(zeros(2), np.zeros(2), 1), TypeError, "`min` must be a number"),
         (lambda: F.clip_grad_by_value(zeros(1), zeros(1), zeros(2)), GraphError, "`max` has"),
+        (lambda: F.linspace(0, 1, 2.5), TypeError, "`num` is 2.5"),
         (lambda: F.bit_shift(zeros(1), zeros(1), "UP"), GraphError, "`direction` is 'UP'"),
         (lambda: value(F.bit_shift(variable([1]), zeros(1))), GraphError, "has dtype float32"),
         (lambda: value(F.mod2(variable([1], int), zeros(1))), GraphError, "`x1` holds 0"),

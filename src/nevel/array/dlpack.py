@@ -27,8 +27,10 @@ def from_dlpack(dlp: Any, arr: NdArray | None = None) -> NdArray:
     tensor = torch.from_dlpack(dlp)
     if not tensor.is_contiguous():
         raise GraphError(f"from_dlpack: the strides {tensor.stride()} are not row-major.")
-    if arr is not None and arr.shape != tensor.shape:
-        raise GraphError(f"from_dlpack: `arr` has shape {arr.shape}, not {tuple(tensor.shape)}.")
-    array = NdArray(tensor.shape) if arr is None else arr
+    array = NdArray() if arr is None else arr
+    if array.shape == () and array.storage.dtype is None:  # a blank one, which takes any shape
+        NdArray.__init__(array, tensor.shape)
+    if array.shape != tensor.shape:
+        raise GraphError(f"from_dlpack: `arr` has shape {array.shape}, not {tuple(tensor.shape)}.")
     array.storage.share(tensor)
     return array

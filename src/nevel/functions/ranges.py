@@ -44,6 +44,8 @@ def clip_by_norm(x: Any, clip_norm: Any, axis: Axes | None = None) -> Any:
 
 def linspace(start: float, stop: float, num: int) -> Any:
     """`num` evenly spaced numbers, of which `start` is the first and `stop` the last."""
+    if num % 1:
+        raise TypeError(f"linspace: `num` is {num}, but must be a whole number.")
     if num < 0:
         raise ShapeError(f"linspace: `num` is {num}, but must be 0 or more.")
     return bases.linspace(start, stop, num)
