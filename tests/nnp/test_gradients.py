@@ -61,9 +61,8 @@ def assert_spelled_out_alike(outputs):
         assert node.name != "Sink"
     nn.forward_all(outputs + plain)
     for one, other in zip(plain, outputs, strict=True):
-        assert_allclose(
-            one.d, other.d, rtol=1e-3, atol=1e-4 * (1 + abs(other.d).max()), strict=True
-        )
+        assert (one.shape, one.d.dtype) == (other.shape, other.d.dtype)
+        assert_allclose(one.d, other.d, rtol=1e-3, atol=1e-4 * (1 + abs(other.d).max()))
 
 
 @pytest.mark.parametrize("case", CASES)
