@@ -24,7 +24,11 @@ def test_the_defaults_are_nnabla_s(oracle):
         "import json; from nnabla.config import nnabla_config as c\n"
         "print(json.dumps({name: dict(c[name]) for name in c.sections()}))"
     )
-    assert json.loads(printed) == config.DEFAULTS
+    own = {"legacy_encoding", "collective_timeout", "shared_memory"}
+    assert json.loads(printed) == {
+        name: {key: value for key, value in section.items() if key not in own}
+        for name, section in config.DEFAULTS.items()
+    }
 
 
 def test_programs_reach_the_same_settings():
