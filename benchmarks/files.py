@@ -3,8 +3,8 @@
     python -m benchmarks.files --nnabla PYTHON [--length 10000]
 
 Each runs this file in a process of its own, which saves the chain as an .nnp and builds its graph
-again, with `NnpLoader` and with `load`. Times are CPU times, without start-up. The exit status is 1
-if nevel is not `--least` times as fast at each.
+again, with `NnpLoader` and with `load`. The two take turns, and each keeps its least CPU times,
+without start-up. The exit status is 1 if nevel is not `--least` times as fast at each.
 """
 
 import argparse
@@ -14,6 +14,8 @@ import subprocess
 import sys
 import tempfile
 import time
+
+TURNS = 3
 
 
 def contend(length):
@@ -73,8 +75,17 @@ def main():
         return 0
     if not arguments.nnabla:
         parser.error("name nnabla's Python with --nnabla or NNABLA_PYTHON")
-    ours = times_of(sys.executable, arguments.length)
-    theirs = times_of(arguments.nnabla, arguments.length, PYTHONPATH="")
+    turns = [
+        (
+            times_of(sys.executable, arguments.length),
+            times_of(arguments.nnabla, arguments.length, PYTHONPATH=""),
+        )
+        for _ in range(TURNS)
+    ]
+    ours, theirs = (
+        {name: min(turn[name] for turn in side) for name in side[0]}
+        for side in zip(*turns, strict=True)
+    )
     print(f"{'':10}{'nnabla':>9}{'nevel':>9}{'ratio':>7}")
     for name in ours:
         print(f"{name:10}{theirs[name]:8.2f}s{ours[name]:8.2f}s{theirs[name] / ours[name]:7.1f}")
