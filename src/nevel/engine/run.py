@@ -66,7 +66,8 @@ class Pass:
             for entry in self._outputs:
                 slot, buffer, adds = entry
                 # A sum must keep what is there, and an anchored result may overlap an input.
-                if not storages[slot].zeroing if adds else storages[slot].anchored:
+                indirect = not storages[slot].zeroing if adds else storages[slot].anchored
+                if indirect:
                     buffer.point_at(self._spare(buffer))
                     copies = [*copies, entry]
                 else:
