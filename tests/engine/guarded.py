@@ -14,6 +14,7 @@ import dataclasses
 import functools
 import mmap
 import sys
+from unittest.mock import patch
 
 import numpy as np
 
@@ -23,7 +24,9 @@ import nnabla.solvers as S
 from nevel.base import settings
 from nevel.engine import memory, session
 from nevel.engine.array import storage
+from nevel.engine.array.blocks import address_of
 from nevel.engine.graphs import Graph
+from nevel.engine.native import paired_attention as paired
 from nevel.engine.native import target
 from nevel.graph import capture, plan_at_once, plan_of
 from tests.engine import guarded_bytes
@@ -55,7 +58,7 @@ def guarded(size, dtype=storage.FLOAT):
     whole = np.frombuffer(mmap.mmap(-1, inner + 2 * page), np.uint8)
     whole[:] = 0xFF
     for start in 0, page + inner:
-        forbid(storage.address_of(whole) + start)
+        forbid(address_of(whole) + start)
     start = page + (inner - nbytes) * at_end
     return whole[start : start + nbytes].view(dtype)
 
@@ -322,13 +325,20 @@ def check_primitives(seed):
     check_random_graph(by_kernels, seed + 1000)
 
 
-def check_heads(seed):
+def check_heads(seed, tolerance=1e-5):
     """Attention in a forward pass, where it has a kernel of its own."""
     function = Spelling(seed)
     arrays = function.arrays(*function.sizes)
     graph = Graph(functools.partial(function, ON_VALUES), [(x.shape, x.dtype) for x in arrays])
     (found,) = by_kernels(graph, arrays, grouped=False)
-    np.testing.assert_allclose(found, function(ON_ARRAYS, *arrays), 0, 1e-5)
+    np.testing.assert_allclose(found, function(ON_ARRAYS, *arrays), 0, tolerance)
+
+
+def check_paired_heads(seed):
+    """The same in bfloat16, however few the queries are."""
+    rounding = dataclasses.replace(target.host(), bfloat16=True)
+    with patch.object(target, "host", lambda: rounding), patch.object(paired, "_FEWEST_QUERIES", 0):
+        check_heads(seed, 0.1)
 
 
 def check_solver(seed):
@@ -350,7 +360,7 @@ def check_solver(seed):
 
 CHECKS = {family.__name__: functools.partial(check, family) for family in FAMILIES}
 CHECKS |= {"solver": check_solver, "mending": check_mending, "primitives": check_primitives}
-CHECKS |= {"heads": check_heads, "bytes": guarded_bytes.check}
+CHECKS |= {"heads": check_heads, "paired_heads": check_paired_heads, "bytes": guarded_bytes.check}
 
 if __name__ == "__main__":
     tiling, family, first, count = sys.argv[1:]

@@ -6,10 +6,11 @@ from pathlib import Path
 import pytest
 
 from nevel.base import settings
-from nevel.engine.native import cache
+from nevel.engine.native import cache, compiler
 
 KEY = "a" * 40
 ACCESS_LIST = 4
+BLOCK = 4096
 
 
 @pytest.fixture
@@ -76,7 +77,7 @@ def test_a_relative_folder_stays_the_one_that_was_checked(monkeypatch, tmp_path)
 
 
 def test_beyond_the_limit_the_oldest_entries_go_and_nothing_else(folder, monkeypatch):
-    monkeypatch.setattr(cache, "LIMIT", 300)
+    monkeypatch.setattr(cache, "LIMIT", 3 * BLOCK)
     folder.mkdir(mode=0o700)
     names = ["notes.kernel", *(f"{digit * 40}.kernel" for digit in "1234")]
     for age, name in enumerate(names):
@@ -86,9 +87,39 @@ def test_beyond_the_limit_the_oldest_entries_go_and_nothing_else(folder, monkeyp
     assert {path.name for path in folder.iterdir()} == {names[0], *names[3:], f"{KEY}.kernel"}
 
 
+@pytest.mark.parametrize(("limit", "left"), [(10 * BLOCK, 11), (10 * BLOCK - 1, 6)])
+def test_a_sample_of_the_entries_tells_the_size_of_all(folder, monkeypatch, limit, left):
+    monkeypatch.setattr(cache, "LIMIT", limit)
+    monkeypatch.setattr(cache, "_SAMPLE", 3)
+    folder.mkdir(mode=0o700)
+    for number in range(10):
+        (folder / f"{number:040}.kernel").write_bytes(bytes(BLOCK))
+    cache.write(KEY, b"code")
+    assert len(cache.entries(folder)) == left
+
+
 def test_a_process_that_keeps_compiling_keeps_trimming(folder, monkeypatch):
-    monkeypatch.setattr(cache, "LIMIT", 1000)
+    monkeypatch.setattr(cache, "LIMIT", 7 * BLOCK)
     monkeypatch.setattr(cache, "_WRITES_PER_TRIM", 4)
     for number in range(100):
         cache.write(f"{number:040}", bytes(100))
     assert 0 < len(cache.entries(folder)) <= 12
+
+
+def test_a_small_entry_counts_as_the_block_that_it_takes(folder, monkeypatch):
+    monkeypatch.setattr(cache, "LIMIT", 9 * BLOCK)
+    folder.mkdir(mode=0o700)
+    for number in range(10):
+        (folder / f"{number:040}.kernel").write_bytes(bytes(72))
+    cache.write(KEY, b"code")
+    assert len(cache.entries(folder)) == 6
+
+
+@pytest.mark.parametrize(
+    "source", ["native/product.py", "formula.py", "primitives.py", "sizes/estimates.py"]
+)
+def test_no_code_is_taken_from_another_version_of_what_generates_it(source, monkeypatch):
+    version, read = compiler._generator_version.__wrapped__, Path.read_bytes
+    before, changed = version(), Path(compiler.__file__).parents[1] / source
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read(path) + b"#" * (path == changed))
+    assert version() != before

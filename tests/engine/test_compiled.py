@@ -62,6 +62,11 @@ def sound(w, x):
     return op("Pad", x, pad_width=(2, 1), mode="reflect"), op("CumSum", x, axis=2)[..., -1]
 
 
+def phases(w, x):
+    first, second = (op("Deconvolution", x, w(6, 9, 4), w(9), stride=(2,), pad=(1,)) for _ in "ab")
+    return op("Add2", op("Tanh", first), second)
+
+
 def parts(w, x):
     joined = v.concatenate([x, v.flip(x, [1]), v.pad(x, [(1, 2), (0, 0)], 3)], 1)
     return joined.moveaxis(1, 2), joined.max(1), x.sum(), op("Max", x, axes=(1,), only_index=True)
@@ -78,6 +83,7 @@ CASES = {
     many_patches: lambda b, n: (b, 32, 56, 56),
     attention: lambda b, n: (b, n, 24),
     sound: lambda b, n: (b, 6, n),
+    phases: lambda b, n: (b, 6, n),
     parts: lambda b, n: (b, n, 9),
     recurrent: lambda b, n: (b, n, 5),
 }

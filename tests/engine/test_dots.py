@@ -2,10 +2,9 @@
 
 import llvmlite.binding as llvm
 import pytest
-from llvmlite import ir
 
 from nevel.engine.formula import identity
-from nevel.engine.native import compiler
+from nevel.engine.native import compiler, ir
 from nevel.engine.native.axes import Axis
 from nevel.engine.native.dots import Dot
 from nevel.engine.native.kernel import Finish, Typed
@@ -41,9 +40,7 @@ def assembly_of(dot, target):
     tile = best_tile(8, 32, target, dot.spare_registers)
     nest = (), (Axis(8, (50, 0, 32)),), (Axis(50, (1, tile.columns, 0)),), 32, 50 * tile.columns
     product = Product(*nest, (0, 0, 0), tile, dot, finish=Finish(identity(dot.dtype)))
-    module = ir.Module()
+    kernel = Typed(product, ("float32", "float32", dot.dtype.name))
+    module = llvm.parse_assembly(ir.module({"f": compiler.kernel_generator(kernel, target)()}))
     module.triple = target.triple
-    compiler.kernel_generator(Typed(product, ("float32", "float32", dot.dtype.name)), target)(
-        module, "f"
-    )
-    return compiler._machine(target).emit_assembly(llvm.parse_assembly(str(module)))
+    return compiler._machine(target).emit_assembly(module)

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from llvmlite import ir
 
 import nnabla as nn
 import nnabla.functions as F
@@ -85,7 +84,7 @@ def test_kernels_compile_for_other_machines_and_call_no_library(use_tier, other,
     steps = [step for family in FAMILIES for step in planned(family, 0).steps]
     kernels = [use.kernel for s in steps if isinstance(s.action, Native) for use in s.action.uses]
     for kernel in {str(kernel)[:30]: kernel for kernel in kernels}.values():
-        code = compiler.object_code(compiler.kernel_generator(kernel, other), "body", other)
+        code = compiler.object_code({"body": compiler.kernel_generator(kernel, other)}, other)
         assert int.from_bytes(code[18:20], "little") == machine  # ELF's e_machine
         assert not any(name in code for name in (b"expf\0", b"tanhf\0", b"logf\0", b"sqrtf\0"))
 
@@ -149,8 +148,26 @@ def test_a_long_pipeline_fits_the_stack_of_a_thread_on_windows(use_tier, monkeyp
 
     monkeypatch.setattr(Builder, "scratch", counted)
     for use in (use for step in plan_of(y).program.steps for use in uses_of(step)):
-        compiler.kernel_generator(use.kernel, target.host())(ir.Module(), "body")
+        compiler.kernel_generator(use.kernel, target.host())()
     assert 2**20 < max(frames.values()) <= 3 * 2**19
+
+
+@pytest.mark.parametrize("residual", [(1, 1, 1), (3, 8, 12), (1, 8, 12), (1, 1, 12)])
+def test_the_phases_of_a_deconvolution_share_their_code_where_the_finish_allows(use_tier, residual):
+    use_tier("native")
+    rng = np.random.default_rng(0)
+    maps = 21  # more than any target has lanes, or the taps would fill them instead
+    x, w, more = (rng.normal(size=s) for s in ((3, 4, 6, 40), (40, 4, 4, maps), (*residual, maps)))
+    images, weight, added = map(nn.Variable.from_numpy_array, map(np.float32, (x, w, more)))
+    y = F.deconvolution(images, weight, pad=(1, 1), stride=(2, 2), channel_last=True) + added
+    y.forward(clear_buffer=True)
+    expected = np.zeros((3, 10, 14, maps))
+    for i, j in np.ndindex(4, 4):
+        expected[:, i : i + 8 : 2, j : j + 12 : 2] += x @ w[:, i, j]
+    np.testing.assert_allclose(y.d, expected[:, 1:-1, 1:-1] + more, atol=1e-4)
+    (phases,) = (uses for step in plan_of(y).program.steps if len(uses := uses_of(step)) == 4)
+    moves_apart = residual[0] == 1 and residual[2] > 1
+    assert len({use.kernel for use in phases}) == (4 if moves_apart else 1)
 
 
 def test_a_nan_stays_in_its_sample_and_is_not_lost(use_tier):
@@ -221,16 +238,18 @@ assert os.wait()[1] == 0
 
 def test_a_damaged_cache_entry_is_rebuilt(tmp_path):
     def run():
-        done = python("-c", TRAIN + "print(train())", NEVEL_KERNEL_CACHE=str(tmp_path / "cache"))
+        # With a spare core, a helper would compile some kernels, and chance would decide which.
+        variables = {"NEVEL_KERNEL_CACHE": str(tmp_path / "cache"), "OMP_NUM_THREADS": "1"}
+        done = python("-c", TRAIN + "print(train())", **variables)
         assert done.returncode == 0, done.stderr
         return done.stdout, {path: path.read_bytes() for path in (tmp_path / "cache").iterdir()}
 
     digest, entries = run()
     assert os.name == "nt" or (tmp_path / "cache").stat().st_mode & 0o777 == 0o700
-    cut, flipped, swapped, other = sorted(entries)[:4]
-    cut.write_bytes(entries[cut][:100])
-    flipped.write_bytes(entries[flipped][:-9] + b"\xff" + entries[flipped][-8:])
-    swapped.write_bytes(entries[other])
+    paths = sorted(entries)  # all of them, so that the same kernels are compiled together again
+    for number, path in enumerate(paths):
+        cut, flipped = entries[path][:-1], bytes([*entries[path][:-1], entries[path][-1] ^ 1])
+        path.write_bytes((cut, flipped, entries[paths[number - 1]])[number % 3])
     assert run() == (digest, entries)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from nevel.base import threads
-from nevel.engine.array.storage import address_of
+from nevel.engine.array.blocks import address_of
 from nevel.engine.native import compiler, pool, runner, target
 from nevel.engine.native.kernel import Kernel
 from nevel.engine.rules.pipelining import MOST_STACK

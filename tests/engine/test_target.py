@@ -12,7 +12,8 @@ import pytest
 from nevel.base import caches
 from nevel.engine import formula
 from nevel.engine.native import compiler, target
-from nevel.engine.native.builder import POINTER, Builder, Pointer
+from nevel.engine.native.builder import Builder, Pointer
+from nevel.engine.native.ir import POINTER
 from tests.engine.test_kernels import python
 
 WIDEST_REGISTER = """
@@ -39,14 +40,15 @@ def test_avx512_can_be_switched_off(setting, expected):
 def applying(operation, dtype=formula.FLOAT, stack=0):
     """Generates a function that replaces four numbers by the operation's results."""
 
-    def generate(module, name):
-        b = Builder(module, name, [POINTER], lanes=4)
-        numbers = Pointer(b.code, b.function.args[0], np.dtype(dtype))
+    def generate():
+        b = Builder([POINTER], lanes=4)
+        numbers = Pointer(b.code, b.code.parameters[0], np.dtype(dtype))
         x = numbers.load(4)
         if stack:
             x += (b.zeros(stack) + numbers.as_int() % 2).load(4)
         numbers.store(x.apply(operation, *[x.constant(0.25)] * (operation in OF_TWO)))
-        b.code.ret_void()
+        b.code.leave()
+        return b.code
 
     return generate
 
@@ -74,7 +76,9 @@ def test_each_function_is_found_on_the_plainest_processor(dtype, monkeypatch):
 def test_on_windows_a_frame_larger_than_a_page_is_probed():
     """Wine would not miss the probe, because its stacks are whole from the start."""
     windows = target.Target("x86_64-pc-windows-msvc", "haswell", "", 8, 16)
-    small, large = (compiler.object_code(applying("sin", stack=n), "f", windows) for n in (8, 2048))
+    small, large = (
+        compiler.object_code({"f": applying("sin", stack=n)}, windows) for n in (8, 2048)
+    )
     assert large.startswith(b"\x7fELF") and b"__chkstk" in large and b"__chkstk" not in small
 
 
@@ -82,7 +86,7 @@ def test_on_apple_s_processors_no_call_is_direct():
     """The loader builds no bridge there, and a call reaches only 128 MiB."""
     apple = target.Target("arm64-apple-darwin23.0.0", "apple-m1", "", 4, 32)
     for operation in "sin", "floor", "exp":
-        binary = compiler.object_code(applying(operation, stack=2**18), "f", apple)
+        binary = compiler.object_code({"f": applying(operation, stack=2**18)}, apple)
         sections = llvm.ObjectFileRef.from_data(binary).sections()
         (text,) = (each.data() for each in sections if each.is_text())
         branch_and_link = np.frombuffer(text, "<u4") >> 26 == 0b100101

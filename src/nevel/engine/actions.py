@@ -69,6 +69,9 @@ class Native(Action):
 
     uses: tuple[Use, ...]
 
+    def __hash__(self) -> int:
+        return len(self.uses)  # kernels are slow to hash, and inputs tell most steps apart
+
     def __str__(self) -> str:
         more = f" and {len(self.uses) - 1} more" if len(self.uses) > 1 else ""
         return f"native {self.uses[0].kernel}{more}"

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nevel.engine.actions import Native, Repeat, Store, Use, uses_of
-from nevel.engine.array.storage import ALIGNMENT, address_of
+from nevel.engine.array.blocks import ALIGNMENT, address_of
 from nevel.engine.backends import on_numpy
 from nevel.engine.graphs import Graph
 from nevel.engine.memory import shared_slots

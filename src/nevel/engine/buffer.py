@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from nevel.engine.array.storage import address_of
+from nevel.engine.array.blocks import address_of
 from nevel.engine.values import Value
 
 _NOTHING = np.empty(0)

@@ -15,7 +15,7 @@ from nevel.base import settings
 from nevel.base.threads import own_count
 from nevel.engine import rules
 from nevel.engine.actions import Load, Store, uses_of
-from nevel.engine.array.storage import allocate
+from nevel.engine.array.blocks import allocate
 from nevel.engine.backends import on_numpy
 from nevel.engine.backends.evaluation import plain
 from nevel.engine.binding import Binding, Tables, Work, alone, direct_outputs, stretches

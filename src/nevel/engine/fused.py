@@ -12,7 +12,7 @@ import numpy as np
 from nevel.base import settings
 from nevel.base.lazy import torch
 from nevel.engine.array import Storage
-from nevel.engine.array.storage import FLOAT, address_of
+from nevel.engine.array.blocks import FLOAT, address_of
 from nevel.engine.backends import on_numpy
 from nevel.engine.backends.evaluation import Backend, Function
 from nevel.engine.formula import Formula

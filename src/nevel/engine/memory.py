@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nevel.engine.actions import Delivery, Load, Store
-from nevel.engine.array.storage import ALIGNMENT, address_of, allocate
+from nevel.engine.array.blocks import ALIGNMENT, address_of, allocate
 from nevel.engine.sizes import typical
 from nevel.engine.values import Step, Value
 

@@ -17,7 +17,8 @@ import numpy as np
 from nevel.engine import primitives as p
 from nevel.engine import rules
 from nevel.engine.actions import Load, Store, uses_of
-from nevel.engine.array.storage import Block, Storage, allocate
+from nevel.engine.array.blocks import Block, allocate
+from nevel.engine.array.storage import Storage
 from nevel.engine.backends.evaluation import plain
 from nevel.engine.binding import Binding, Exposed, Foreign, Launches, Tables, stretches
 from nevel.engine.graphs import rewrite

@@ -6,6 +6,7 @@ import collections
 from collections.abc import Iterator, Sequence
 
 from nevel.base import settings
+from nevel.base.collector import collector_paused
 from nevel.engine import memory, rules
 from nevel.engine.actions import Load, Native, Store, Use, multiplications, uses_of
 from nevel.engine.formula import identity
@@ -24,6 +25,7 @@ class Program:
     It never changes, so any number of sessions, on any threads, may run it.
     """
 
+    @collector_paused()
     def __init__(
         self,
         steps: Sequence[Step],

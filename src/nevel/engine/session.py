@@ -13,7 +13,7 @@ import numpy as np
 from nevel.base import settings
 from nevel.engine.actions import Delivery, Load, Native, Repeat, Store, Use, uses_of
 from nevel.engine.array import Storage
-from nevel.engine.array.storage import address_of, allocate
+from nevel.engine.array.blocks import address_of, allocate
 from nevel.engine.backends import on_numpy
 from nevel.engine.buffer import Buffer
 from nevel.engine.graphs import as_list

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from nevel.base.mapping import in_memory
-from nevel.engine.array.storage import address_of, allocate
+from nevel.engine.array.blocks import address_of, allocate
 from nevel.engine.primitives import Action, Permute, View
 from nevel.engine.sizes import holds_sizes
 from nevel.engine.values import Step, Value, emit

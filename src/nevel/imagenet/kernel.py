@@ -9,23 +9,21 @@ import ctypes
 import functools
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
-from llvmlite import ir
-
-from nevel.engine.native.builder import INT64, POINTER, Builder, Int, Pointer, raw
+from nevel.engine.native import ir
+from nevel.engine.native.builder import Builder, Int, Pointer, raw
 from nevel.engine.native.compiler import load_function, source_digest
+from nevel.engine.native.ir import BYTE, FLOAT, INT64, POINTER
 from nevel.engine.native.target import host
 from nevel.engine.native.vector import Vector
 from nevel.imagenet.output import Output
 
 _COLORS, _LANES = 3, 4
-_BYTE, _FLOAT = ir.IntType(8), ir.FloatType()
 _ROUNDER = 1.5 * 2**23  # floats this large have no fraction, so adding it rounds
 
-_AXIS = [INT64, INT64, _FLOAT, _FLOAT]
+_AXIS = [INT64, INT64, FLOAT, FLOAT]
 _PARAMETERS = [POINTER, INT64, POINTER, POINTER, *_AXIS, *_AXIS]
-_C_TYPES = {POINTER: ctypes.c_void_p, INT64: ctypes.c_int64, _FLOAT: ctypes.c_float}
+_C_TYPES = {POINTER: ctypes.c_void_p, INT64: ctypes.c_int64, FLOAT: ctypes.c_float}
 
 
 def can_write(output: Output) -> bool:
@@ -46,8 +44,10 @@ def resampler(output: Output) -> Callable[..., None]:
     memory. Then come, for the rows and for the columns, the arguments of a `_Filter`.
     """
 
-    def generate(module: ir.Module, name: str) -> None:
-        _Resampler(Builder(module, name, _PARAMETERS, host().lanes), output).emit()
+    def generate() -> ir.Function:
+        b = Builder(_PARAMETERS, host().lanes)
+        _Resampler(b, output).emit()
+        return b.code
 
     version = source_digest(Path(__file__))
     code = load_function(f"resample {version} {output}", generate, host())
@@ -61,18 +61,17 @@ class _Filter:
     The first result begins at `start`, and a negative `step` mirrors.
     """
 
-    def __init__(self, b: Builder, size: int, memory: Pointer, *arguments: Any) -> None:
+    def __init__(self, b: Builder, size: int, memory: Pointer, *arguments: ir.Value) -> None:
         self.b, self.size, self.memory = b, size, memory
         self.available, self.taps = (Int(b.code, each) for each in arguments[:2])
         self.start, self.step = (
-            Vector(b.code, b.code.bitcast(each, ir.VectorType(_FLOAT, 1))).widened(_LANES)
-            for each in arguments[2:]
+            Vector.of_scalar(b.code, each).widened(_LANES) for each in arguments[2:]
         )
         self.firsts = b.scratch(2 * size)  # as 64-bit integers
 
     def first(self, result: Int) -> Int:
         """The first pixel that a result blends."""
-        return Int(self.b.code, self.b.code.load((self.firsts + result * 2).value, typ=INT64))
+        return Int(self.b.code, self.b.code.load(INT64, (self.firsts + result * 2).value))
 
     def weight(self, tap: Int, result: Int | int) -> Pointer:
         """Each is stored once for every lane of a pixel."""
@@ -82,8 +81,8 @@ class _Filter:
         b, code, radius = self.b, self.b.code, abs(self.step).at_least(1.0)
         for result in b.loop(self.size):
             center = self.start + (b.to_float(result, _LANES) + 0.5) * self.step - 0.5
-            edge = code.extract_element((center - radius + 1).value, raw(0))
-            first = Int(code, code.fptosi(edge, INT64))
+            edge = code.extract((center - radius + 1).value, 0)
+            first = Int(code, code.cast("fptosi", edge, INT64))
             first = first.at_most(self.available - self.taps).at_least(0)
             code.store(raw(first), (self.firsts + result * 2).value)
             total = b.register(b.constant(0, _LANES))
@@ -98,7 +97,7 @@ class _Filter:
 class _Resampler:
     def __init__(self, b: Builder, output: Output) -> None:
         self.b, self.code, self.output = b, b.code, output
-        self.source, stride, self.sample, scratch, *axes = b.function.args
+        self.source, stride, self.sample, scratch, *axes = b.code.parameters
         self.stride = Int(b.code, stride)
         self.rows = _Filter(b, output.height, Pointer(b.code, scratch), *axes[:4])
         self.columns = _Filter(b, output.width, self.rows.weight(self.rows.taps, 0), *axes[4:])
@@ -118,7 +117,7 @@ class _Resampler:
                     self._blend_rows(y, start, lanes=1)
             for x, pixels in self._groups(self.output.width, 8):
                 self._store(y, x, self._blend_columns(x, pixels) + _ROUNDER - _ROUNDER)
-        self.code.ret_void()
+        self.code.leave()
 
     def _groups(self, total: int, size: int) -> Iterator[tuple[Int, int]]:
         rest = total % size
@@ -134,9 +133,9 @@ class _Resampler:
         (self.line + start).store(total.value)
 
     def _levels(self, offset: Int, lanes: int) -> Vector:
-        address = self.code.gep(self.source, [raw(offset)], source_etype=_BYTE)
-        levels = self.code.load(address, typ=ir.VectorType(_BYTE, lanes), align=1)
-        return Vector(self.code, self.code.uitofp(levels, ir.VectorType(_FLOAT, lanes)))
+        address = self.code.move(self.source, BYTE, raw(offset))
+        levels = self.code.load(ir.vector_type(BYTE, lanes), address, 1)
+        return Vector(self.code, self.code.cast("uitofp", levels, ir.vector_type(FLOAT, lanes)))
 
     def _blend_columns(self, x: Int, pixels: int) -> Vector:
         starts = [self.line + self.columns.first(x + i) * _COLORS for i in range(pixels)]
@@ -161,9 +160,9 @@ class _Resampler:
     def _write(self, offset: Int, values: Vector) -> None:
         size, value = self.output.dtype.itemsize, values.value
         if size == 2:
-            value = self.code.fptrunc(value, ir.VectorType(ir.HalfType(), values.width))
-        address = self.code.gep(self.sample, [raw(offset * size)], source_etype=_BYTE)
-        self.code.store(value, address, align=size)
+            value = self.code.cast("fptrunc", value, ir.vector_type(ir.HALF, values.width))
+        address = self.code.move(self.sample, BYTE, raw(offset * size))
+        self.code.store(value, address, size)
 
 
 def _joined(vectors: list[Vector]) -> Vector:

@@ -11,7 +11,7 @@ from random import Random
 import numpy as np
 
 from nevel.engine.array import NdArray
-from nevel.engine.array.storage import allocate
+from nevel.engine.array.blocks import allocate
 from nevel.imagenet.cuts import View
 from nevel.imagenet.epochs import Batch
 from nevel.imagenet.output import Output

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from nevel.base import settings
-from nevel.engine.array.storage import address_of
+from nevel.engine.array.blocks import address_of
 from nevel.engine.native import target
 from nevel.imagenet import kernel
 from nevel.imagenet.cuts import Span, View

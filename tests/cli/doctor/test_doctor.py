@@ -102,7 +102,7 @@ def test_the_kernel_cache(tmp_path, monkeypatch):
     (tmp_path / "own" / f"{'0' * 40}.kernel").write_bytes(bytes(2**19))
     (tmp_path / "file").touch()
     monkeypatch.setenv("NEVEL_KERNEL_CACHE", str(tmp_path / "own"))
-    assert next(machine.kernel_cache()).text.endswith("1 kernel(s), 0.5 MiB")
+    assert next(machine.kernel_cache()).text.endswith("1 file(s), 0.5 MiB")
     monkeypatch.setenv("NEVEL_KERNEL_CACHE", str(tmp_path / "file" / "below"))
     assert next(machine.kernel_cache()).status == "note"
 

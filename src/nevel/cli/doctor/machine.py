@@ -53,8 +53,8 @@ def kernel_cache() -> Iterator[Finding]:
         return
     folder = settings.kernel_cache()
     if folder and cache.is_writable():
-        sizes = [entry.stat().st_size for entry in cache.entries(folder)]
-        text = f"{folder}, {len(sizes)} kernel(s), {sum(sizes) / 2**20:.1f} MiB"
+        sizes = [cache.size_on_disk(entry) for entry in cache.entries(folder)]
+        text = f"{folder}, {len(sizes)} file(s), {sum(sizes) / 2**20:.1f} MiB"
         yield Finding("kernel cache", text)
     else:
         cause = f"{folder} is not a folder that you alone can write to" if folder else "off"

@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from nevel.base.errors import GraphError
 from nevel.base.numbers import as_integer, as_real
+from nevel.engine.array.blocks import FLOAT
 from nevel.engine.array.context import Context
 from nevel.engine.array.operators import Operators
-from nevel.engine.array.storage import FLOAT, Storage
+from nevel.engine.array.storage import Storage
 from nevel.engine.array.values import Values
 
 Shape = tuple[int, ...]

@@ -63,7 +63,8 @@ class Backend:
     def graph(self, graph: Graph) -> Callable[..., list[Any]]:
         """A function from the graph's inputs to its outputs, which may be views of anything."""
         if self not in graph.derived:
-            own = graph.rewritten(plain)
+            is_plain = all(step.action.name not in plain.by_name for step in graph.steps)
+            own = graph if is_plain else graph.rewritten(plain)
             values = [*own.inputs, *(value for step in own.steps for value in step.outputs)]
             number = {value: position for position, value in enumerate(values)}.__getitem__
             calls = [

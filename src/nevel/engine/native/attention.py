@@ -23,6 +23,7 @@ import numpy as np
 
 from nevel.engine.formula import BOOL, FLOAT, Formula
 from nevel.engine.native.axes import LINE, Axes, Axis, blocks, count, extent
+from nevel.engine.native.dots import Dot
 from nevel.engine.native.elementary import exp_of_negative
 from nevel.engine.native.kernel import Kernel
 from nevel.engine.native.movement import SQUARE, transposed
@@ -59,6 +60,7 @@ class Attention(Kernel):
     """It may scale a weight or put 0 in its place, and so can precede the division by the total."""
     tile: Tile
     """Its columns are a strip of queries. Its rows are keys, and then columns of the values."""
+    dot: Dot = Dot.FMA
 
     @property
     def height(self) -> int:
@@ -97,7 +99,7 @@ class Attention(Kernel):
         return tuple(extent(axes, operand) for operand in range(OUT + self.score.arity))
 
     def emit(self, b: Builder, task: Int, *operands: Pointer) -> None:
-        _Task(self, b, task, operands).emit()
+        Task(self, b, task, operands).emit()
 
     def __str__(self) -> str:
         batch = f"{count(self.batch)} of " if self.batch else ""
@@ -120,7 +122,17 @@ class _Mask(NamedTuple):
         return place.load(width, self.lane_stride).astype(self.dtype)
 
 
-class _Task:
+class Block(NamedTuple):
+    """Where a product finds some keys, or their values."""
+
+    start: Pointer
+    pitch: int
+    """From one row to the next."""
+    stride: int
+    """Within a row."""
+
+
+class Task:
     """Generates the code for some queries of one head. A strip is named by its first query's place.
 
     What it holds on the stack comes in lines, with one number for each query of a strip.
@@ -128,6 +140,8 @@ class _Task:
 
     def __init__(self, k: Attention, b: Builder, task: Int, operands: Sequence[Pointer]) -> None:
         self.k, self.b, self.width = k, b, k.tile.columns
+        self.depth = k.depth.size
+        """The words of a query."""
         self.block = _TILES_PER_BLOCK * k.tile.rows
         head, share = b.digits(task, (count(k.batch), blocks(k.queries.size, k.height)))
         starts = b.offsets(head, k.batch, [0] * len(operands))
@@ -143,7 +157,7 @@ class _Task:
         k, b = self.k, self.b
         for strip in self._strips():
             self._fetch(strip, b.integer(0))
-            self._take_queries(strip)
+            self.take_queries(strip)
             self._fill(self.greatest + strip, _LOWEST)
             self._fill(self.inverses + strip, 1)
         check = b.register(b.constant(0, k.tile.lanes))
@@ -153,10 +167,9 @@ class _Task:
                 self._fill(self.sums + strip * k.columns.size, 0, k.columns.size)
             for first in b.loop(k.keys.size, step=self.block):
                 keys = (k.keys.size - first).at_most(self.block)
-                if k.copies_values:
-                    self._take_values(first, keys)
+                block = self.take_block(first, keys)
                 for strip in self._strips():
-                    self._attend(strip, first, keys, turn)
+                    self._attend(strip, first, keys, block, turn)
             for strip in self._strips():
                 for result in self._divide_sums(strip):
                     check.value = check.value + (result - result)
@@ -164,11 +177,13 @@ class _Task:
 
     # One strip of queries and one block of keys
 
-    def _attend(self, strip: Int, first: Int, keys: Int, turn: Int) -> None:
+    def _attend(
+        self, strip: Int, first: Int, keys: Int, block: tuple[Block, Block], turn: Int
+    ) -> None:
         k, b = self.k, self.b
         self._fetch(strip, first + self.block)
         masks = [self._mask(i, strip, first, keys) for i in range(OUT + 1, len(self.operands))]
-        self._multiply_keys(strip, first, keys)
+        self._multiply_keys(strip, keys, block[0])
         self._raise(strip, keys, self._score(strip, keys, masks))
         # Without masks or factors, `weight` changes only NaN, of which a second turn comes anyway.
         reads_masks = any(0 < i < k.weight.arity for each in k.weight.code for i in each.arguments)
@@ -178,7 +193,7 @@ class _Task:
         with b.when(turn > 0):  # the sums need no scaling, now or at the end
             self._fill(self.decay, 1)
             self._fill(self.totals + strip, 1)
-        self._add_values(strip, first, keys)
+        self.add_values(strip, keys, block[1])
 
     def _fetch(self, strip: Int, first: Int) -> None:
         """Ask for this strip's share of the block of keys and values that begins at `first`."""
@@ -187,18 +202,18 @@ class _Task:
         for key in self.b.loop((start + share).at_most(k.keys.size), start):
             for operand, axis in (KEY, k.depth), (VALUE, k.columns):
                 for at in range(0, axis.size, LINE) if axis.strides[operand] == 1 else ():
-                    (self._at_key(operand, key) + at).prefetch()
+                    (self.at_key(operand, key) + at).prefetch()
 
-    def _multiply_keys(self, strip: Int, first: Int, keys: Int) -> None:
+    def _multiply_keys(self, strip: Int, keys: Int, block: Block) -> None:
         """Past the last key, a tile repeats it; those scores are never read."""
         k, b, rows = self.k, self.b, self.k.tile.rows
         queries = self.queries + strip * k.depth.size
         for top in b.loop(keys, step=rows):
-            own = [self._at_key(KEY, first + (top + i).at_most(keys - 1)) for i in range(rows)]
+            own = [block.start + (top + i).at_most(keys - 1) * block.pitch for i in range(rows)]
             places = self._vectors(self.weights + top * self.width, rows)
             zeros = [b.constant(0, k.tile.lanes)] * len(places)
-            trips = b.unrolled(k.depth.size, 4)
-            _store(places, self._tile(zeros, queries, own, k.depth.strides[KEY], trips))
+            trips = b.unrolled(self.depth, 4)
+            _store(places, self._tile(zeros, queries, own, block.stride, trips))
 
     def _score(self, strip: Int, keys: Int, masks: list[_Mask]) -> list[Vector]:
         """Turn the products into scores, and give the greatest so far, which is never NaN."""
@@ -213,7 +228,7 @@ class _Task:
         k, dtype = self.k, self.operands[operand].dtype
         stride = k.keys.strides[operand]
         if k.queries.strides[operand] == 0:
-            return _Mask(self._at_key(operand, first), stride, 0, dtype)
+            return _Mask(self.at_key(operand, first), stride, 0, dtype)
         lines = self.b.scratch(self.block * self.width, FLOAT if dtype == BOOL else dtype)
         self._transpose_in(operand, strip, first * stride, keys, stride, lines)
         return _Mask(lines, self.width, 1, dtype)
@@ -247,17 +262,14 @@ class _Task:
                 others = [mask.load(key, vector * lanes, lanes) for mask in masks]
                 yield vector, place, [place.load(lanes), *others]
 
-    def _add_values(self, strip: Int, first: Int, keys: Int) -> None:
+    def add_values(self, strip: Int, terms: Int, values: Block) -> None:
         k, b = self.k, self.b
-        values, pitch = self._at_key(VALUE, first), k.keys.strides[VALUE]
-        if k.copies_values:
-            values, pitch = self.values, k.columns.size
         for top, rows in b.vectors(k.columns.size, k.tile.rows):
-            own = [values + (top + i) * k.columns.strides[VALUE] for i in range(rows)]
+            own = [values.start + (top + i) * values.stride for i in range(rows)]
             places = self._vectors(self.sums + strip * k.columns.size + top * self.width, rows)
             pairs = zip(places, self._load(self.decay) * rows, strict=True)
             earlier = [place.load(decay.width) * decay for place, decay in pairs]
-            _store(places, self._tile(earlier, self.weights, own, pitch, b.loop(keys)))
+            _store(places, self._tile(earlier, self.weights, own, values.pitch, b.loop(terms)))
 
     def _tile(
         self,
@@ -274,22 +286,32 @@ class _Task:
             for row in rows:
                 number = (row + trip * stride).load(self.k.tile.lanes, stride=0)
                 for vector, register in zip(vectors, registers, strict=False):
-                    register.value = vector.multiply_add(number, register.value)
+                    register.value = self.k.dot.add(register.value, number, vector)
         return [register.value for register in sums]
 
     # In and out
 
-    def _take_queries(self, strip: Int) -> None:
+    def take_queries(self, strip: Int) -> None:
         k, lines = self.k, self.queries + strip * self.k.depth.size
         self._transpose_in(QUERY, strip, 0, k.depth.size, k.depth.strides[QUERY], lines)
         if k.factor != 1:
             for at in self.b.loop(k.depth.size * self.width, step=k.tile.lanes):
                 (lines + at).store((lines + at).load(k.tile.lanes) * k.factor)
 
+    def take_block(self, first: Int, keys: Int) -> tuple[Block, Block]:
+        """So many keys from `first` on, and their values."""
+        k = self.k
+        values = Block(self.at_key(VALUE, first), k.keys.strides[VALUE], k.columns.strides[VALUE])
+        if k.copies_values:
+            self._take_values(first, keys)
+            values = values._replace(start=self.values, pitch=k.columns.size)
+        own = self.at_key(KEY, first)
+        return Block(own, k.keys.strides[KEY], k.depth.strides[KEY]), values
+
     def _take_values(self, first: Int, keys: Int) -> None:
         b, columns = self.b, self.k.columns.size
         for key in b.loop(keys):
-            source = self._at_key(VALUE, first + key)
+            source = self.at_key(VALUE, first + key)
             for at, width in b.vectors(columns, 4 * b.lanes):
                 (self.values + key * columns + at).store((source + at).load(width))
 
@@ -341,7 +363,7 @@ class _Task:
             queries = ((self.first_query + strip + lane + i).at_most(size - 1) for i in range(side))
             yield lane, [self.operands[operand] + query * strides[operand] for query in queries]
 
-    def _at_key(self, operand: int, key: Int) -> Pointer:
+    def at_key(self, operand: int, key: Int) -> Pointer:
         return self.operands[operand] + key * self.k.keys.strides[operand]
 
     def _vectors(self, start: Pointer, lines: int = 1) -> list[Pointer]:

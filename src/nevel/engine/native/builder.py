@@ -11,74 +11,102 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
 from nevel.engine import formula
+from nevel.engine.native import ir
 from nevel.engine.native.axes import Axis, count
-from nevel.engine.native.vector import FLOAT, INT32, Vector, element_type
+from nevel.engine.native.ir import FLOAT, INT32, INT64, POINTER
+from nevel.engine.native.vector import Vector, element_type
 from nevel.engine.sizes import Atom, Size, is_open, typical
 
-INT64, POINTER = ir.IntType(64), ir.PointerType()
+_ARITHMETIC = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "udiv": operator.floordiv,
+    "urem": operator.mod,
+}
 
 
-def raw(number: Int | int) -> Any:
+def raw(number: Int | int) -> ir.Value:
     return number.value if isinstance(number, Int) else ir.Constant(INT64, number)
 
 
-class Instructions(ir.IRBuilder):
-    """Adds instructions to a function's body, and knows its open sizes."""
+def known(number: Index) -> int | None:
+    """The number, if it is known while generating."""
+    if isinstance(number, Int):
+        return int(number.value.number) if isinstance(number.value, ir.Constant) else None
+    return None if isinstance(number, Size) else number
 
-    def __init__(self, function: ir.Function) -> None:
-        self.entry = ir.IRBuilder(function.append_basic_block())
-        super().__init__(function.append_basic_block())
-        self.entry.position_before(self.entry.branch(self.block))
-        self.unknowns: Any = None
-        """Where the address of their values lies. It is read only if the code has an open size."""
-        self._known: dict[Size | Atom, Any] = {}
 
-    def integer(self, number: Int | int) -> Any:
+class Instructions(ir.Function):
+    """A function that knows its open sizes."""
+
+    def __init__(self, parameters: Sequence[str]) -> None:
+        super().__init__(parameters)
+        self.unknowns = 0
+        """The slot with the address of their values, in the table that is the first parameter."""
+        self._known: dict[Size | Atom, ir.Value] = {}
+
+    def integer(self, number: Int | int) -> ir.Value:
         if not isinstance(number, Size):
             return raw(number)
         if number not in self._known:
+            add, times = (functools.partial(self.apply, each) for each in ("add", "mul"))
             products = (
-                functools.reduce(self.entry.mul, map(self._atom, atoms), raw(factor))
+                functools.reduce(times, map(self._atom, atoms), raw(factor))
                 for atoms, factor in number.terms.items()
             )
-            self._known[number] = functools.reduce(self.entry.add, products)
+            with self.at_entry():
+                self._known[number] = functools.reduce(add, products)
         return self._known[number]
 
-    def _atom(self, atom: Atom) -> Any:
+    def slot(self, position: int) -> ir.Value:
+        """An address from the table that is the first parameter."""
+        return self.load(POINTER, self.move(self.parameters[0], INT64, raw(position)))
+
+    def _atom(self, atom: Atom) -> ir.Value:
         if atom not in self._known:
             self._known[atom] = self._computed(atom.kind, *map(self.integer, atom.operands))
         return self._known[atom]
 
-    def _computed(self, kind: str, first: Any, second: Any = None) -> Any:
-        code, zero = self.entry, raw(0)
+    def _computed(self, kind: str, first: ir.Value, second: ir.Value | None = None) -> ir.Value:
+        if second is None:
+            return self.load(INT64, self.move(self.slot(self.unknowns), INT64, first))
         if kind == "min":
-            return code.select(code.icmp_signed("<", first, second), first, second)
-        if kind == "floor":
-            divisor = code.select(code.icmp_signed("==", second, zero), raw(1), second)
-            is_too_great = code.icmp_signed("<", code.mul(code.srem(first, divisor), divisor), zero)
-            return code.sub(code.sdiv(first, divisor), code.zext(is_too_great, INT64))
-        values = code.load(code.gep(*self.unknowns, source_etype=INT64), typ=POINTER)
-        return code.load(code.gep(values, [first], source_etype=INT64), typ=INT64)
+            return self.select(self.compare("icmp slt", first, second), first, second)
+        divisor = self.select(self.compare("icmp eq", second, raw(0)), raw(1), second)
+        sign = self.apply("mul", self.apply("srem", first, divisor), divisor)
+        is_too_great = self.compare("icmp slt", sign, raw(0))
+        quotient = self.apply("sdiv", first, divisor)
+        return self.apply("sub", quotient, self.cast("zext", is_too_great, INT64))
 
 
 class Int:
-    """A 64-bit integer. Division is for those that are not negative."""
+    """A 64-bit integer. Division is for those that are not negative.
 
-    def __init__(self, code: Instructions, value: Any) -> None:
+    What is known while generating is worked out then, so that loops of one trip are no loops.
+    """
+
+    def __init__(self, code: Instructions, value: ir.Value) -> None:
         self.code, self.value = code, value
 
     def _with(self, instruction: str, other: Int | int) -> Int:
-        return Int(self.code, getattr(self.code, instruction)(self.value, self.code.integer(other)))
+        match known(self), instruction, known(other):
+            case (_, "add" | "sub", 0) | (_, "mul" | "udiv", 1):
+                return self
+            case (_, "mul", 0) | (0, "mul" | "udiv" | "urem", _) | (_, "urem", 1):
+                return Int(self.code, raw(0))
+            case int(left), _, int(right) if right:
+                return Int(self.code, raw(_ARITHMETIC[instruction](left, right)))
+        return Int(self.code, self.code.apply(instruction, self.value, self.code.integer(other)))
 
-    def _compare(self, relation: str, other: Int | int) -> Any:
-        return self.code.icmp_signed(relation, self.value, self.code.integer(other))
+    def _compare(self, relation: str, other: Int | int) -> ir.Value:
+        return self.code.compare(f"icmp {relation}", self.value, self.code.integer(other))
 
     def __add__(self, other: Int | int) -> Int:
         return self._with("add", other)
@@ -100,21 +128,34 @@ class Int:
     def __rsub__(self, other: int) -> Int:
         return self * -1 + other
 
-    def __lt__(self, other: Int | int) -> Any:
-        return self._compare("<", other)
+    def __lt__(self, other: Int | int) -> ir.Value:
+        return self._compare("slt", other)
 
-    def __gt__(self, other: Int | int) -> Any:
-        return self._compare(">", other)
+    def __gt__(self, other: Int | int) -> ir.Value:
+        return self._compare("sgt", other)
 
-    def within(self, size: int) -> Any:
+    def within(self, size: int) -> ir.Value:
         """Whether 0 <= self < size."""
-        return self.code.icmp_unsigned("<", self.value, self.code.integer(size))
+        return self._compare("ult", size)
+
+    def opaque(self) -> Int:
+        """The same number, of which LLVM does not know how it came about.
+
+        Otherwise it tries every way of sharing terms between a loop's addresses, which is slow.
+        """
+        return self if known(self) is not None else Int(self.code, self.code.hidden(self.value))
 
     def at_most(self, bound: Int | int) -> Int:
-        return Int(self.code, self.code.select(self < bound, self.value, self.code.integer(bound)))
+        return self._bounded(min, "slt", bound)
 
     def at_least(self, bound: Int | int) -> Int:
-        return Int(self.code, self.code.select(self > bound, self.value, self.code.integer(bound)))
+        return self._bounded(max, "sgt", bound)
+
+    def _bounded(self, choose: Callable[[int, int], int], relation: str, bound: Int | int) -> Int:
+        if (own := known(self)) is not None and (other := known(bound)) is not None:
+            return Int(self.code, raw(choose(own, other)))
+        stays = self._compare(relation, bound)
+        return Int(self.code, self.code.select(stays, self.value, self.code.integer(bound)))
 
 
 Index = Int | int
@@ -123,13 +164,15 @@ Index = Int | int
 class Pointer:
     """The address of a number of the type `dtype`."""
 
-    def __init__(self, code: Instructions, value: Any, dtype: np.dtype = formula.FLOAT) -> None:
+    def __init__(
+        self, code: Instructions, value: ir.Value, dtype: np.dtype = formula.FLOAT
+    ) -> None:
         self.code, self.value, self.dtype, self._element = code, value, dtype, element_type(dtype)
 
     def __add__(self, elements: Index) -> Pointer:
-        if isinstance(elements, int) and elements == 0:
+        if known(elements) == 0:
             return self
-        moved = self.code.gep(self.value, [self.code.integer(elements)], source_etype=self._element)
+        moved = self.code.move(self.value, self._element, self.code.integer(elements))
         return Pointer(self.code, moved, self.dtype)
 
     def to(self, dtype: np.dtype) -> Pointer:
@@ -139,41 +182,38 @@ class Pointer:
         """`width` numbers, `stride` apart. A stride of 0 repeats one."""
         if self.dtype == formula.BOOL:
             return self.to(np.dtype(np.uint8)).load(width, stride).astype(bool)
-        code, kind, align = self.code, ir.VectorType(self._element, width), self.dtype.itemsize
+        code, kind, align = self.code, ir.vector_type(self._element, width), self.dtype.itemsize
         if stride == 1 or width == 1:
-            return Vector(code, code.load(self.value, typ=kind, align=align), self.dtype)
-        value = ir.Constant(kind, ir.Undefined)
+            return Vector(code, code.load(kind, self.value, align), self.dtype)
+        value = ir.Value(kind, "undef")
         for lane in range(width if stride else 1):
-            element = code.load((self + lane * stride).value, typ=self._element, align=align)
-            value = code.insert_element(value, element, ir.Constant(INT32, lane))
+            element = code.load(self._element, (self + lane * stride).value, align)
+            value = code.insert(value, lane, element)
         vector = Vector(code, value, self.dtype)
         return vector if stride else vector.shuffle([0] * width)
 
     def load_integer(self) -> Int:
         assert self.dtype == formula.INDEX
-        return Int(self.code, self.code.load(self.value, typ=INT64, align=8))
+        return Int(self.code, self.code.load(INT64, self.value))
 
     def store(self, vector: Vector) -> None:
         assert vector.dtype == self.dtype, f"A {vector.dtype} would be stored as a {self.dtype}."
         stored = vector.astype(np.uint8) if self.dtype == formula.BOOL else vector
-        self.code.store(stored.value, self.value, align=self.dtype.itemsize)
+        self.code.store(stored.value, self.value, self.dtype.itemsize)
 
     def prefetch(self) -> None:
         """Ask for the cache line. The address need not be valid."""
-        module, kind = self.code.module, ir.FunctionType(ir.VoidType(), [POINTER, *[INT32] * 3])
-        name = "llvm.prefetch.p0"
-        function = module.globals.get(name) or ir.Function(module, kind, name)
-        reading, second_level, data = INT32(0), INT32(2), INT32(1)
-        self.code.call(function, [self.value, reading, second_level, data])
+        reading, second_level, data = (ir.Constant(INT32, each) for each in (0, 2, 1))
+        self.code.intrinsic(ir.VOID, "prefetch.p0", self.value, reading, second_level, data)
 
-    def if_else(self, condition: Any, otherwise: Pointer) -> Pointer:
+    def if_else(self, condition: ir.Value, otherwise: Pointer) -> Pointer:
         return Pointer(
             self.code, self.code.select(condition, self.value, otherwise.value), self.dtype
         )
 
     def as_int(self) -> Int:
         """For an argument that is a count, not an address."""
-        return Int(self.code, self.code.ptrtoint(self.value, INT64))
+        return Int(self.code, self.code.cast("ptrtoint", self.value, INT64))
 
 
 class Register:
@@ -195,11 +235,8 @@ class Register:
 class Builder:
     """Generates one function, whose parameters are 64-bit integers and pointers."""
 
-    def __init__(self, module: ir.Module, name: str, parameters: Sequence[Any], lanes: int) -> None:
-        self.function = ir.Function(module, ir.FunctionType(ir.VoidType(), parameters), name)
-        self.function.attributes.add("nounwind")
-        self.lanes = lanes
-        self.code = Instructions(self.function)
+    def __init__(self, parameters: Sequence[str], lanes: int) -> None:
+        self.code, self.lanes = Instructions(parameters), lanes
 
     def integer(self, number: Index) -> Int:
         return Int(self.code, self.code.integer(number))
@@ -208,18 +245,15 @@ class Builder:
         return Vector.of(self.code, [value] * width, dtype)
 
     def to_float(self, number: Index, width: int) -> Vector:
-        scalar = self.code.sitofp(self.code.integer(number), FLOAT)
-        return Vector(self.code, self.code.bitcast(scalar, ir.VectorType(FLOAT, 1))).widened(width)
+        scalar = self.code.cast("sitofp", self.code.integer(number), FLOAT)
+        return Vector.of_scalar(self.code, scalar).widened(width)
 
     def to_index(self, number: Index) -> Vector:
-        vector = self.code.bitcast(self.code.integer(number), ir.VectorType(INT64, 1))
-        return Vector(self.code, vector, formula.INDEX)
+        return Vector.of_scalar(self.code, self.code.integer(number), formula.INDEX)
 
     def scratch(self, size: int, dtype: np.dtype = formula.FLOAT) -> Pointer:
         """`size` numbers on the stack of the thread that runs the function."""
-        slot = self.code.entry.alloca(ir.ArrayType(element_type(dtype), size))
-        slot.align, slot.type = 64, POINTER
-        return Pointer(self.code, slot, dtype)
+        return Pointer(self.code, self.code.allocate(element_type(dtype), size), dtype)
 
     def zeros(self, size: int) -> Pointer:
         """`size` zeros, to be read in place of what lies beyond an edge."""
@@ -228,36 +262,38 @@ class Builder:
             (zeros + position).store(self.constant(0, width))
         return zeros
 
-    def all(self, *conditions: Any) -> Any:
-        return functools.reduce(self.code.and_, conditions)
+    def all(self, *conditions: ir.Value) -> ir.Value:
+        return functools.reduce(functools.partial(self.code.apply, "and"), conditions)
 
     def register(self, initial: Vector) -> Register:
         return Register(self, initial)
 
-    @contextlib.contextmanager
-    def when(self, condition: Any) -> Iterator[None]:
-        with self.code.if_then(condition):
-            yield
+    def when(self, condition: ir.Value) -> contextlib.AbstractContextManager[None]:
+        return self.code.when(condition)
 
     def loop(
-        self, stop: Index, start: Index = 0, step: int = 1, go_on: Callable[[], Any] | None = None
+        self,
+        stop: Index,
+        start: Index = 0,
+        step: int = 1,
+        go_on: Callable[[], ir.Value] | None = None,
     ) -> Iterator[Int]:
         """A loop in the generated code. It ends early after a trip that leaves `go_on` false."""
-        code = self.code
-        if isinstance(stop, int) and isinstance(start, int) and stop - start <= step:
-            yield from map(self.integer, range(start, stop, step))
+        code, first, end = self.code, known(start), known(stop)
+        if first is not None and end is not None and end - first <= step:
+            yield from map(self.integer, range(first, end, step))
             return
-        before, body, after = code.block, code.append_basic_block(), code.append_basic_block()
-        code.cbranch(self.integer(start) < stop, body, after)
-        code.position_at_end(body)
+        before, body, after = code.block, code.new_block(), code.new_block()
+        code.branch(self.integer(start) < stop, body, after)
+        code.block = body
         counter = code.phi(INT64)
-        counter.add_incoming(code.integer(start), before)
+        counter.takes(code.integer(start), before)
         yield Int(code, counter)
-        following = Int(code, code.add(counter, raw(step), flags=("nsw",)))
-        counter.add_incoming(following.value, code.block)
+        following = Int(code, code.apply("add nsw", counter, raw(step)))
+        counter.takes(following.value, code.block)
         more = following < stop
-        code.cbranch(self.all(more, go_on()) if go_on else more, body, after)
-        code.position_at_end(after)
+        code.branch(self.all(more, go_on()) if go_on else more, body, after)
+        code.block = after
 
     def unrolled(self, size: int, factor: int) -> Iterator[Index]:
         """A loop over `range(size)` whose body is generated `factor` times."""
@@ -313,7 +349,7 @@ class Builder:
         for size in reversed(sizes[1:]):
             digits.append(rest % size)
             rest //= size
-        return [rest, *reversed(digits)] if sizes else []
+        return [self.integer(0) if sizes[0] == 1 else rest, *reversed(digits)] if sizes else []
 
     def offsets(self, number: Index, axes: Sequence[Axis], start: Sequence[Index]) -> list[Index]:
         """Where each operand is on the `number`th trip of a nest."""

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import itertools
+import math
 import os
 import re
 from pathlib import Path
@@ -13,10 +14,12 @@ from nevel.base.logger import logger
 from nevel.base.privacy import is_private
 
 LIMIT = 256 * 2**20
-"""In bytes. Beyond it, the oldest half goes."""
+"""In bytes on the disk. Beyond it, the oldest half goes."""
 
+_BLOCK = 4096  # most file systems give each file whole blocks of this size
 _DIGEST = hashlib.sha256().digest_size
-_WRITES_PER_TRIM = 2000
+_ENTRY = re.compile(r"[0-9a-f]{40}\.kernel")
+_WRITES_PER_TRIM, _SAMPLE = 2000, 1000
 _writes = itertools.count()
 
 
@@ -42,7 +45,15 @@ def is_writable() -> bool:
 
 
 def entries(folder: Path) -> list[Path]:
-    return [path for path in folder.iterdir() if re.fullmatch(r"[0-9a-f]{40}\.kernel", path.name)]
+    return [folder / name for name in _names(folder)]
+
+
+def size_on_disk(entry: Path) -> int:
+    return math.ceil(entry.stat().st_size / _BLOCK) * _BLOCK
+
+
+def _names(folder: Path) -> list[str]:
+    return list(filter(_ENTRY.fullmatch, os.listdir(folder)))
 
 
 def write(key: str, code: bytes) -> None:
@@ -82,7 +93,10 @@ def _usable(folder: Path | None) -> Path | None:
 def _trim(folder: Path, period: int) -> None:
     """Once in each `period` of a process's life, and only of files that are named like ours."""
     with contextlib.suppress(OSError):  # another process may be trimming too
-        ours = sorted((path.stat().st_mtime, path.stat().st_size, path) for path in entries(folder))
-        if sum(size for _, size, _ in ours) > LIMIT:
-            for *_, path in ours[: (len(ours) + 1) // 2]:
-                path.unlink()
+        names = sorted(_names(folder))
+        sample = names[:_SAMPLE]  # keys are hashes, so these are as good as drawn by lot
+        size = sum(size_on_disk(folder / name) for name in sample)
+        if size * len(names) > LIMIT * len(sample):
+            names.sort(key=lambda name: (folder / name).stat().st_mtime)
+            for name in names[: (len(names) + 1) // 2]:
+                (folder / name).unlink()

@@ -9,25 +9,23 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import llvmlite
-from llvmlite import ir
 
 from nevel.base.lazy import LazyModule
 from nevel.engine import formula
-from nevel.engine.native import cache
-from nevel.engine.native.builder import INT64, POINTER, Builder, Int, Pointer, raw
+from nevel.engine.native import cache, ir
+from nevel.engine.native.builder import Builder, Int, Pointer
 from nevel.engine.native.kernel import Kernel
 from nevel.engine.native.target import Target, host
 from nevel.engine.sizes import without_examples
 
 llvm = LazyModule("llvmlite.binding")  # some hosts cannot load it
 
-Generator = Callable[[ir.Module, str], None]
-"""Adds a function of the given name to a module."""
+Generator = Callable[[], ir.Function]
 
 
 class Code:
@@ -43,14 +41,21 @@ class Code:
         return function
 
 
-class _Loaded(NamedTuple):
+class _Unit(NamedTuple):
+    """Functions that were compiled together. LLVM frees them only with their whole engine."""
+
     engine: Any
-    """LLVM frees code only with its whole engine, so each function has its own."""
-    address: int
+    used: set[str]
+    """The keys of those that are in `_loaded`."""
+
+
+class _Loaded(NamedTuple):
+    unit: str
     holder: weakref.ref[Code]
 
 
 _lock = threading.Lock()
+_units: dict[str, _Unit] = {}
 _loaded: dict[str, _Loaded] = {}
 _dropped: dict[str, object] = {}
 """The keys whose `Code` has died. Their memory is freed before anything else is loaded.
@@ -70,20 +75,28 @@ def load_kernel(kernel: Kernel, target: Target) -> Code:
 
     A kernel with open sizes has one more operand: the values of the unknowns.
     """
-    return load_function(repr(kernel), kernel_generator(kernel, target), target)
+    return load_kernels([kernel], target)[0]
+
+
+def load_kernels(kernels: Sequence[Kernel], target: Target) -> list[Code]:
+    """Those that are new are compiled together, which spares LLVM a start for each."""
+    keys = [_key(repr(kernel), target) for kernel in kernels]
+    generators = (kernel_generator(kernel, target) for kernel in kernels)
+    code = _load(dict(zip(keys, generators, strict=True)), target)
+    return [code[key] for key in keys]
 
 
 def kernel_generator(kernel: Kernel, target: Target) -> Generator:
     @without_examples()
-    def generate(module: ir.Module, name: str) -> None:
-        b = Builder(module, name, (POINTER, INT64, INT64), target.lanes)
-        code, (table, first, end) = b.code, b.function.args
-        slots = (code.gep(table, [raw(i)], source_etype=INT64) for i in range(len(kernel.extents)))
-        operands = [Pointer(code, code.load(slot, typ=POINTER)) for slot in slots]
-        code.unknowns = table, [raw(len(operands))]
-        for task in b.loop(Int(code, end), Int(code, first)):
+    def generate() -> ir.Function:
+        b = Builder((ir.POINTER, ir.INT64, ir.INT64), target.lanes)
+        code, (_, first, end) = b.code, b.code.parameters
+        operands = [Pointer(code, code.slot(i)) for i in range(len(kernel.extents))]
+        code.unknowns = len(operands)
+        for task in b.loop(1) if kernel.has_one_task else b.loop(Int(code, end), Int(code, first)):
             kernel.emit(b, task, *operands)
-        code.ret_void()
+        code.leave()
+        return code
 
     return generate
 
@@ -91,32 +104,74 @@ def kernel_generator(kernel: Kernel, target: Target) -> Generator:
 def load_function(description: str, generate: Generator, target: Target) -> Code:
     """The function that `description` identifies, which is generated unless it is cached."""
     key = _key(description, target)
+    return _load({key: generate}, target)[key]
+
+
+def _load(generators: Mapping[str, Generator], target: Target) -> dict[str, Code]:
     with _lock:
-        if key in _loaded:
-            engine, address, holder = _loaded[key]
-            if (code := holder()) is not None:
-                return code
-        else:
+        code = {key: _held(key, _loaded[key].unit) for key in generators if key in _loaded}
+        if len(code) < len(generators):
             _unload_dropped()
-            name = f"nevel_{key}"
-            if (binary := cache.read(key)) is None:
-                binary = object_code(generate, name, target)
-                if _generator_version() is not None:
-                    cache.write(key, binary)
-            engine = _engine_with(binary)
-            if not (address := engine.get_function_address(name)):
-                raise RuntimeError(f"LLVM could not load the kernel {description}.")
-        code = Code(address)
-        holder = weakref.ref(code, functools.partial(_dropped.__setitem__, key))
-        _loaded[key] = _Loaded(engine, address, holder)
+        new = {}
+        for key, generate in generators.items():
+            if key not in code and (unit := _cached_unit(key)):
+                code[key] = _held(key, unit)
+            elif key not in code:
+                new[key] = generate
+        if new:
+            unit = _compiled_unit(new, target)
+            code.update((key, _held(key, unit)) for key in new)
         return code
+
+
+def _cached_unit(key: str) -> str | None:
+    """Load the unit that has a function. The function's entry in the cache names that unit."""
+    if (entry := cache.read(key)) is None:
+        return None
+    if (unit := entry.decode()) not in _units:
+        if (binary := cache.read(unit)) is None:
+            return None
+        _units[unit] = _Unit(_engine_with(binary), set())
+    return unit
+
+
+def _compiled_unit(generators: Mapping[str, Generator], target: Target) -> str:
+    unit = _key(" ".join(generators), target)
+    if unit not in _units:
+        binary = object_code({_symbol(key): each for key, each in generators.items()}, target)
+        if _generator_version() is not None:
+            cache.write(unit, binary)
+            for key in generators:
+                cache.write(key, unit.encode())
+        _units[unit] = _Unit(_engine_with(binary), set())
+    return unit
+
+
+def _held(key: str, unit: str) -> Code:
+    """A function of a unit that is loaded, which stays so while the result lives."""
+    if key in _loaded and (code := _loaded[key].holder()) is not None:
+        return code
+    if not (address := _units[unit].engine.get_function_address(_symbol(key))):
+        raise RuntimeError(f"LLVM could not load the kernel {key}.")
+    code = Code(address)
+    holder = weakref.ref(code, functools.partial(_dropped.__setitem__, key))
+    _units[unit].used.add(key)
+    _loaded[key] = _Loaded(unit, holder)
+    return code
+
+
+def _symbol(key: str) -> str:
+    return f"nevel_{key}"
 
 
 def _unload_dropped() -> None:
     while _dropped:
         key, _ = _dropped.popitem()
         if key in _loaded and _loaded[key].holder() is None:  # it may have found a new holder
-            _loaded.pop(key).engine.close()
+            unit = _loaded.pop(key).unit
+            _units[unit].used.remove(key)
+            if not _units[unit].used:
+                _units.pop(unit).engine.close()
 
 
 def would_cache(kernel: Kernel, target: Target) -> bool:
@@ -130,16 +185,15 @@ def _key(description: str, target: Target) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:40]
 
 
-def object_code(generate: Generator, name: str, target: Target) -> bytes:
-    source = ir.Module()
+def object_code(generators: Mapping[str, Generator], target: Target) -> bytes:
+    """An object file that has these functions, under their names."""
     machine = _machine(target)
-    source.triple = machine.triple
-    generate(source, name)
+    functions = {name: generate() for name, generate in generators.items()}
     # LLVM adds calls of its own, to probe Windows' stack or to round on an old processor. They go
     # through a table, for which the loader finds room only on a page of writable data.
-    ir.GlobalVariable(source, INT64, "room").initializer = raw(0)
-    module = llvm.parse_assembly(str(source), llvm.create_context())
-    module.data_layout = str(machine.target_data)
+    source = ir.module(functions) + "@room = global i64 0"
+    module = llvm.parse_assembly(source, llvm.create_context())
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     _passes().run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
     return machine.emit_object(module)
@@ -202,8 +256,9 @@ def _generator_version() -> str | None:
 
     Without it, nothing is cached.
     """
-    here = Path(__file__).parent
-    digest = source_digest(*sorted(here.glob("*.py")), here.parent / "formula.py")
+    engine = Path(__file__).parents[1]
+    modules = sorted([*engine.glob("native/*.py"), *engine.glob("sizes/*.py")])
+    digest = source_digest(*modules, engine / "formula.py", engine / "primitives.py")
     return digest and f"{llvmlite.__version__} {llvm.llvm_version_info} {digest}"
 
 

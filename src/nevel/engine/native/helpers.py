@@ -27,10 +27,11 @@ PATIENCE = 1.0
 
 _KERNELS_PER_HELPER = 24  # fewer are compiled in the time that a process takes to start
 _MOST_HELPERS = 7
+_TOGETHER = 12  # more would save little, and a helper could share its work less soon
 
 
 def load_all(kernels: Iterable[Kernel], target: Target) -> dict[Kernel, compiler.Code]:
-    code = {}
+    code: dict[Kernel, compiler.Code] = {}
     kernels = list(dict.fromkeys(kernels))
     missing = [each for each in kernels if compiler.would_cache(each, target)]
     count = min(_spare_cores(), len(missing) // _KERNELS_PER_HELPER, _MOST_HELPERS)
@@ -38,13 +39,19 @@ def load_all(kernels: Iterable[Kernel], target: Target) -> dict[Kernel, compiler
         for number in range(count):
             helpers.enter_context(_helper(missing[::-1][number::count], target))
         start, show = time.monotonic(), None
-        for done, kernel in enumerate(kernels, start=1):
-            code[kernel] = compiler.load_kernel(kernel, target)
+        for loaded in _in_batches(kernels, target):
+            code.update(loaded)
             if show is None and time.monotonic() - start > PATIENCE:
                 show = helpers.enter_context(_announced(len(kernels)))
             if show is not None:
-                show("", done, len(kernels))
+                show("", len(code), len(kernels))
     return code
+
+
+def _in_batches(kernels: Sequence[Kernel], target: Target) -> Iterator[dict[Kernel, compiler.Code]]:
+    for start in range(0, len(kernels), _TOGETHER):
+        batch = kernels[start : start + _TOGETHER]
+        yield dict(zip(batch, compiler.load_kernels(batch, target), strict=True))
 
 
 def _announced(count: int) -> contextlib.AbstractContextManager[Listener]:
@@ -86,8 +93,8 @@ def _helper(kernels: Sequence[Kernel], target: Target) -> Iterator[None]:
 
 def _help() -> None:
     kernels, target = pickle.load(sys.stdin.buffer)  # written by the parent, just above
-    for kernel in kernels:
-        compiler.load_kernel(kernel, target)
+    for _ in _in_batches(kernels, target):
+        pass
 
 
 if __name__ == "__main__":

@@ -43,6 +43,11 @@ class Kernel(abc.ABC):
         """For each operand, the number of elements that the code may touch."""
 
     @property
+    def has_one_task(self) -> bool:
+        """Whether its code needs no loop over tasks, for any kernel that shares that code."""
+        return self.tasks == 1
+
+    @property
     def multiplications(self) -> int:
         """Multiply-adds, for a kernel whose speed they bound."""
         return 0
@@ -72,6 +77,7 @@ class Typed(Kernel):
     dtypes: tuple[str, ...]
 
     tasks = property(lambda self: self.kernel.tasks)
+    has_one_task = property(lambda self: self.kernel.has_one_task)
     cost = property(lambda self: self.kernel.cost)
     extents = property(lambda self: self.kernel.extents)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nevel.engine.array.storage import address_of, allocate
+from nevel.engine.array.blocks import address_of, allocate
 from nevel.engine.native import target
 from nevel.engine.native.builder import Builder, Int, Pointer
 from nevel.engine.native.compiler import load_kernel

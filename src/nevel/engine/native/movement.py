@@ -167,7 +167,7 @@ class Pad(Kernel):
         inside = b.integer(0).within(1)
         places = zip(b.digits(task, self.padded[:-1]), self.pads, self.shape, strict=False)
         for (digit, (before, _), size), stride in zip(places, strides_of(self.shape), strict=False):
-            inside = b.code.and_(inside, (digit - before).within(size))
+            inside = b.all(inside, (digit - before).within(size))
             source += (digit - before) * stride
         (before, after), size = self.pads[-1], self.shape[-1]
         with b.when(inside):
@@ -175,7 +175,7 @@ class Pad(Kernel):
             for position, width in b.vectors(size, 2 * b.lanes):
                 (out + before + position).store((source + position).load(width))
             write_zeros(before + size, after)
-        with b.when(b.code.not_(inside)):
+        with b.when(b.code.negate(inside)):
             write_zeros(0, self.padded[-1])
 
 

@@ -41,11 +41,15 @@ class Pairing(Kernel):
     def emit(self, b: Builder, task: Int, *operands: Pointer) -> None:
         x, out = operands
         for i, width in b.vectors(self.words, b.lanes, task * _TASK, _TASK):
-            low, high = (_rounded((x + i + at).load(width)) for at in (0, self.distance))
-            (out + i).store((low + high.shifted(16)).viewed_as(FLOAT))
+            (out + i).store(paired((x + i).load(width), (x + i + self.distance).load(width)))
 
     def __str__(self) -> str:
         return "pairs of bfloat16"
+
+
+def paired(low: Vector, high: Vector) -> Vector:
+    """Words that hold one rounded number from each, and that move as floats do."""
+    return (_rounded(low) + _rounded(high).shifted(16)).viewed_as(FLOAT)
 
 
 def _rounded(x: Vector) -> Vector:

@@ -25,6 +25,7 @@ from nevel.engine.sizes import divides, is_open, magnitude, smallest, typical
 
 if TYPE_CHECKING:
     from nevel.engine.native.builder import Builder, Index, Int, Pointer
+    from nevel.engine.native.ir import Value
     from nevel.engine.native.vector import Vector
 
 LEFT, RIGHT, OUT = range(3)
@@ -72,6 +73,16 @@ class Product(Finishing):
     def interleaved(self) -> bool:
         """Whether the matrices of the batch lie side by side in each row, as groups do."""
         return bool(self.batch) and self.batch[-1].strides[OUT] == self.columns and bool(self.rows)
+
+    @property
+    def by_rows(self) -> bool:
+        """Whether threads share out the rows, and each reads the whole right operand.
+
+        If they share out the columns, each reads the whole left one. The output then changes hands
+        too, because most kernels that read it share out rows.
+        """
+        rows, depth, columns = map(typical, (count(self.rows), count(self.depth), self.columns))
+        return depth * columns <= rows * (depth + columns // 2)
 
     @property
     def shallow(self) -> bool:
@@ -170,10 +181,9 @@ class _Task:
         most = largest_block(k.tile, count(k.passes[1])) if is_open(tiles, panels) else k.block
         self.most_rows, self.most_columns = most[0] * k.tile.rows, most[1] * k.tile.columns
         self.tiles, self.panels = _FEW_TILES if is_open(tiles) else tiles, typical(panels)
-        # Neighbouring tasks share their part of the larger operand.
         if k.interleaved:
             down, self.batch, across = b.digits(task, (k.grid[0], count(k.batch), k.grid[1]))
-        elif typical(self.rows) >= typical(k.columns):
+        elif k.by_rows:
             self.batch, down, across = b.digits(task, (count(k.batch), *k.grid))
         else:
             self.batch, across, down = b.digits(task, (count(k.batch), *k.grid[::-1]))
@@ -194,14 +204,14 @@ class _Task:
             right = self.right + start[RIGHT] + self.first_panel * k.panel_stride
             gathered = self._gather(left, depth) if k.gathers else None
             following = self._following(number, right)
-            for row in b.loop(self.own_rows, step=tile.rows):
+            for row in (each.opaque() for each in b.loop(self.own_rows, step=tile.rows)):
                 top, offsets = self._strip(row)
                 if gathered is None:
                     lefts, walk = [left + each[LEFT] for each in offsets], depth
                 else:
                     lefts, walk = self._gathered_strip(gathered, row, depth)
                 strip = sums + row * pitch if passes else sums
-                for panel in b.loop(self.own_panels):
+                for panel in (each.opaque() for each in b.loop(self.own_panels)):
                     column, shift = panel * tile.columns, panel * k.panel_stride
                     edge = self.first_panel * tile.columns + column
                     self._fetch_output(offsets, edge)
@@ -226,15 +236,21 @@ class _Task:
 
     def _strip(self, row: Int) -> tuple[Int, list[list[Index]]]:
         """The first row of a strip of tiles, and where each of its rows is in the operands."""
-        k, top, origin = self.k, self.first_row + row, (0, 0, self.start[OUT])
+        k, top = self.k, self.first_row + row
         if k.even:
             top = top.at_most(self.rows - self.tile.rows)
-            first, steps = self.b.offsets(top, k.rows, origin), k.rows[-1].strides
+            first, steps = self._row_at(top), k.rows[-1].strides
             pairs = list(zip(first, steps, strict=True))
             return top, [[at + i * step for at, step in pairs] for i in range(self.tile.rows)]
         # Past the last row, a tile repeats it; those sums are never stored.
         numbers = ((top + i).at_most(self.rows - 1) for i in range(self.tile.rows))
-        return top, [self.b.offsets(number, k.rows, origin) for number in numbers]
+        return top, [self._row_at(number) for number in numbers]
+
+    def _row_at(self, number: Int) -> list[Index]:
+        """Where a row is in each operand. In the left one, that counts from the start of a pass."""
+        b, rows = self.b, self.k.rows
+        offsets = b.offsets(number, rows, (0, 0, self.start[OUT]))
+        return [b.integer(each).opaque() for each in offsets] if len(rows) > 1 else offsets
 
     def _gather(self, left: Pointer, depth: Axes) -> Pointer:
         """Copy the block's part of the left operand so that each tile's part is contiguous."""
@@ -300,7 +316,7 @@ class _Task:
         ahead: Pointer | None,
         sums: list[Pointer],
         depth: Axes,
-        resume: object,
+        resume: Value | None,
     ) -> list[Vector]:
         """One tile's sums over `depth`, added to those in `sums` where `resume` holds.
 
@@ -355,7 +371,7 @@ class _Task:
         if k.finish.formula.cost > _CHEAP_FINISH and self.tile.vectors <= 2:
             width *= 1 + divides(2 * width, self.width)
         for row in b.loop((first + self.tile.rows).at_most(self.rows), first):
-            store = k.finish.at(b, self.out, self.others, b.offsets(row, k.rows, self.start)[OUT])
+            store = k.finish.at(b, self.out, self.others, self._row_at(row)[OUT])
             sums = strip + ((row - top) * pitch - left_edge)
             for column, size in b.vectors(k.columns, width, left_edge, self.width):
                 store(column, (sums + column).load(size))

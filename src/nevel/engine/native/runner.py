@@ -15,16 +15,15 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
 
 from nevel.base import threads
-from nevel.engine.array.storage import address_of
-from nevel.engine.native import pool
-from nevel.engine.native.builder import INT64, Builder, Index, Int, raw
+from nevel.engine.array.blocks import address_of
+from nevel.engine.native import ir, pool
+from nevel.engine.native.builder import Builder, Index, Int, raw
 from nevel.engine.native.compiler import Code, load_function
+from nevel.engine.native.ir import INT32, INT64
 from nevel.engine.native.pool import FINISHED, POST, TAKEN, Seat, Services, cursor_of, seat_of
 from nevel.engine.native.target import host
-from nevel.engine.native.vector import INT32
 
 PARALLEL_COST = 10_000
 """Below this many cycles, sharing a kernel out costs more than it saves."""
@@ -102,33 +101,44 @@ def _worker() -> Code:
 class _Words(Builder):
     """A builder for code that sees memory as 64-bit words at integer addresses."""
 
-    def __init__(self, module: ir.Module, name: str, parameters: int) -> None:
-        super().__init__(module, name, [INT64] * parameters, lanes=1)
-        self.parameters = [Int(self.code, each) for each in self.function.args]
+    def __init__(self, parameters: int) -> None:
+        super().__init__([INT64] * parameters, lanes=1)
+        self.parameters = [Int(self.code, each) for each in self.code.parameters]
 
-    def word(self, address: Int) -> Any:
-        return self.code.inttoptr(raw(address), INT64.as_pointer())
+    def word(self, address: Int) -> ir.Value:
+        return self.code.cast("inttoptr", raw(address), ir.POINTER)
 
     def read(self, address: Int, record: Any) -> Any:
         return record(*(self.watch(address + i * 8) for i in range(len(record._fields))))
 
     def watch(self, address: Int) -> Int:
         """Read a word that other threads write, and see all that they wrote before it."""
-        return Int(self.code, self.code.load_atomic(self.word(address), "seq_cst", 8))
+        return self._integer(f"load atomic i64, {self.word(address)} seq_cst, align 8")
 
     def tell(self, address: Int, value: Index) -> None:
         """Write a word that other threads watch."""
-        self.code.store_atomic(raw(value), self.word(address), "release", 8)
+        self.code.do(f"store atomic {raw(value)}, {self.word(address)} release, align 8")
 
     def swap(self, address: Int, value: Index) -> Int:
         """Write a word and return what it held. Later reads cannot overtake this."""
-        old = self.code.atomic_rmw("xchg", self.word(address), raw(value), "seq_cst")
-        return Int(self.code, old)
+        return self._integer(f"atomicrmw xchg {self.word(address)}, {raw(value)} seq_cst")
 
-    def call(self, address: Int, *arguments: Any) -> None:
+    def add_to(self, address: Int, value: Int) -> None:
+        """Add to a word that other threads watch, and add to as well."""
+        self._integer(f"atomicrmw add {self.word(address)}, {raw(value)} release")
+
+    def replace(self, address: Int, expected: Int, value: Int) -> ir.Value:
+        """Write a word if it holds what is `expected`, and tell whether it did."""
+        operands = f"{self.word(address)}, {raw(expected)}, {raw(value)}"
+        both = self.code.compute("{i64, i1}", f"cmpxchg {operands} monotonic monotonic")
+        return self.code.compute(ir.BIT, f"extractvalue {both}, 1")
+
+    def _integer(self, instruction: str) -> Int:
+        return Int(self.code, self.code.compute(INT64, instruction))
+
+    def call(self, address: Int, *arguments: Int | ir.Value) -> None:
         values = [each.value if isinstance(each, Int) else each for each in arguments]
-        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
-        self.code.call(self.code.inttoptr(address.value, kind.as_pointer()), values)
+        self.code.call(ir.VOID, self.word(address), values)
 
     def wait(self, turns: Int, services: Services) -> None:
         """One turn of a loop that waits. Soon it offers the core to any thread that needs it."""
@@ -139,33 +149,33 @@ class _Words(Builder):
     def pause(self) -> None:
         """Tell the core that this thread only waits, so that its twin may have the resources."""
         # On most ARM cores `yield` does nothing, while a barrier waits about as long as `pause`.
-        x86 = self.code.module.triple.startswith("x86")
-        name, arguments = ("llvm.x86.sse2.pause", []) if x86 else ("llvm.aarch64.isb", [INT32(15)])
-        kind = ir.FunctionType(ir.VoidType(), [each.type for each in arguments])
-        self.code.call(ir.Function(self.code.module, kind, name), arguments)
+        if host().triple.startswith("x86"):
+            self.code.intrinsic(ir.VOID, "x86.sse2.pause")
+        else:
+            self.code.intrinsic(ir.VOID, "aarch64.isb", ir.Constant(INT32, 15))
 
     @contextlib.contextmanager
     def forever(self) -> Iterator[tuple[Int, Callable[[Any], None]]]:
         """A loop. It gives the count of its turns, and a function that can end it."""
         code, before = self.code, self.code.block
-        start, end = code.append_basic_block(), code.append_basic_block()
-        code.branch(start)
-        code.position_at_end(start)
+        start, end = code.new_block(), code.new_block()
+        code.jump(start)
+        code.block = start
         turns = code.phi(INT64)
-        turns.add_incoming(raw(0), before)
+        turns.takes(raw(0), before)
 
         def go_on_if(condition: Any) -> None:
-            code.cbranch(condition, rest := code.append_basic_block(), end)
-            code.position_at_end(rest)
+            code.branch(condition, rest := code.new_block(), end)
+            code.block = rest
 
         yield Int(code, turns), go_on_if
-        turns.add_incoming(code.add(turns, raw(1)), code.block)
-        code.branch(start)
-        code.position_at_end(end)
+        turns.takes(code.apply("add", turns, raw(1)), code.block)
+        code.jump(start)
+        code.block = end
 
 
-def _generate_runner(module: ir.Module, name: str) -> None:
-    b = _Words(module, name, 4)
+def _generate_runner() -> ir.Function:
+    b = _Words(4)
     table, launches, board, count = b.parameters
 
     def rows() -> Iterator[_Row]:
@@ -180,10 +190,11 @@ def _generate_runner(module: ir.Module, name: str) -> None:
             with b.when(shares < 2):
                 b.call(row.body, row.operands, raw(0), row.tasks)
         b.tell(board + TAKEN, 0)
-        b.code.ret_void()
+        b.code.leave()
     for row in rows():
         b.call(row.body, row.operands, raw(0), row.tasks)
-    b.code.ret_void()
+    b.code.leave()
+    return b.code
 
 
 def _generate_sharing(b: _Words, board: Int, row: _Row, shares: Int) -> None:
@@ -203,8 +214,8 @@ def _generate_sharing(b: _Words, board: Int, row: _Row, shares: Int) -> None:
         b.wait(turns, services)
 
 
-def _generate_worker(module: ir.Module, name: str) -> None:
-    b = _Words(module, name, 1)
+def _generate_worker() -> ir.Function:
+    b = _Words(1)
     (place,) = b.parameters
     _, lock, board, own = b.read(place, Seat)
     services, last_end = b.read(board, Services), b.scratch(1, np.dtype(np.int64))
@@ -216,7 +227,7 @@ def _generate_worker(module: ir.Module, name: str) -> None:
     b.code.store(raw(0), last_end.value)
     with b.forever():
         with b.forever() as (turns, go_on_if):
-            go_on_if(b.code.not_(is_wanted()))
+            go_on_if(b.code.negate(is_wanted()))
             b.wait(turns, services)
             with b.when(turns > _WAKEFULNESS):
                 # A launch that was posted just before this swap has not woken it, so it looks
@@ -224,14 +235,15 @@ def _generate_worker(module: ir.Module, name: str) -> None:
                 b.swap(place, 1)
                 with b.when(is_wanted()):
                     go_on_if(b.swap(place, 0) < 1)
-                b.call(services.acquire, lock, INT32(1))
-                go_on_if(ir.IntType(1)(0))
+                b.call(services.acquire, lock, ir.Constant(INT32, 1))
+                go_on_if(ir.Constant(ir.BIT, False))
         post = b.read(board + POST, _Post)
-        is_whole = b.code.icmp_signed("==", raw(b.watch(board + POST)), raw(post.end))
+        is_whole = b.code.compare("icmp eq", raw(b.watch(board + POST)), raw(post.end))
         with b.when(b.all(post.end > 0, is_whole, own < post.shares)):
             b.code.store(raw(post.end), last_end.value)
             _generate_work(b, board, post, own)
-    b.code.ret_void()
+    b.code.leave()
+    return b.code
 
 
 def _generate_work(b: _Words, board: Int, post: _Post, own: Int) -> None:
@@ -240,7 +252,7 @@ def _generate_work(b: _Words, board: Int, post: _Post, own: Int) -> None:
     A cursor counts the tasks of all launches and only rises. So a thread that comes late finds it
     past the end of its launch, and touches neither code nor operands, which may be gone by then.
     """
-    code, earlier = b.code, post.end - post.tasks
+    earlier = post.end - post.tasks
     bite = (post.tasks // (post.shares * _BITES)).at_least(1)
     for turn in b.loop(post.shares):
         share = (own + turn) % post.shares
@@ -250,7 +262,6 @@ def _generate_work(b: _Words, board: Int, post: _Post, own: Int) -> None:
             first = (seen := b.watch(cursor)).at_least(start)
             go_on_if(first < end)
             last = (first + bite).at_most(end)
-            exchange = code.cmpxchg(b.word(cursor), raw(seen), raw(last), "monotonic")
-            with b.when(code.extract_value(exchange, 1)):
+            with b.when(b.replace(cursor, seen, last)):
                 b.call(post.body, post.operands, first - earlier, last - earlier)
-                code.atomic_rmw("add", b.word(board + FINISHED), raw(last - first), "release")
+                b.add_to(board + FINISHED, last - first)

@@ -25,6 +25,8 @@ class Sweep(Kernel):
     """The array that each result replaces. Any further results are summed, by each task apart."""
     size: int = field(repr=False, compare=False)
 
+    has_one_task = property(lambda self: False)
+
     @property
     def sums(self) -> int:
         return len(self.formula.results) - len(self.written)

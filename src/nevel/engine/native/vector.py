@@ -11,17 +11,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numpy.typing import DTypeLike
 
 from nevel.engine import formula
 from nevel.engine.formula import BOOL, Arithmetic, operand_type
-from nevel.engine.native import elementary
+from nevel.engine.native import elementary, ir
 from nevel.engine.native.target import host
 
-FLOAT, INT32 = ir.FloatType(), ir.IntType(32)
-
-_RELATIONS = {"less": "<", "less_equal": "<=", "equal": "=="}
+_RELATIONS = {"less": "lt", "less_equal": "le", "equal": "eq"}
 _INTRINSICS = {"abs": "fabs", **{name: name for name in ("sqrt", "floor", "ceil", "rint", "trunc")}}
 _MAY_TRAP = {"mod", "fmod", *formula.WHOLE}
 
@@ -34,54 +31,66 @@ def computes(operation: str, dtype: str) -> bool:
     return operation not in _MAY_TRAP or dtype.startswith("float")
 
 
-def element_type(dtype: np.dtype) -> Any:
+@functools.cache
+def element_type(dtype: np.dtype) -> str:
     """In memory. In a vector, a boolean is one bit."""
     if dtype.kind == "f":
-        return {2: ir.HalfType(), 4: FLOAT, 8: ir.DoubleType()}[dtype.itemsize]
-    return ir.IntType(8 * dtype.itemsize)
+        return {2: ir.HALF, 4: ir.FLOAT, 8: ir.DOUBLE}[dtype.itemsize]
+    return f"i{8 * dtype.itemsize}"
 
 
-def _type(dtype: np.dtype, width: int) -> Any:
-    return ir.VectorType(ir.IntType(1) if dtype == BOOL else element_type(dtype), width)
+def _lane_type(dtype: np.dtype) -> str:
+    return ir.BIT if dtype == BOOL else element_type(dtype)
 
 
-def _is_rounded(value: Any) -> bool:
+def _type(dtype: np.dtype, width: int) -> str:
+    return ir.vector_type(_lane_type(dtype), width)
+
+
+def _constants(numbers: Sequence[float], dtype: np.dtype) -> ir.Constants:
+    with np.errstate(over="ignore"):
+        return ir.Constants(_lane_type(dtype), np.array(numbers).astype(dtype).tolist())
+
+
+def _is_rounded(value: ir.Value) -> bool:
     """Whether it is the result of `times`."""
-    return isinstance(value, ir.Instruction) and value.opname == "fmul" and not value.flags
+    return value.operation == "fmul"
 
 
-def _address_of(code: ir.IRBuilder, name: str, signature: Any) -> Any:
-    """From a word of data. On macOS, LLVM's loader cannot make a direct call reach a library."""
-    if (word := code.module.globals.get(f"address of {name}")) is None:
-        function = ir.Function(code.module, signature, name)
-        word = ir.GlobalVariable(code.module, function.type, f"address of {name}")
-        word.linkage, word.initializer = "private", function
-    return code.load(word)
+def _comparison(operation: str, dtype: np.dtype) -> str:
+    """For floats, it is false if either is NaN."""
+    if dtype.kind == "f":
+        return f"fcmp o{_RELATIONS[operation]}"
+    sign = "" if operation == "equal" else "s" if dtype.kind == "i" else "u"
+    return f"icmp {sign}{_RELATIONS[operation]}"
 
 
 class Vector(Arithmetic):
-    def __init__(self, code: ir.IRBuilder, value: Any, dtype: np.dtype = formula.FLOAT) -> None:
+    def __init__(self, code: ir.Function, value: ir.Value, dtype: np.dtype = formula.FLOAT) -> None:
         self.code, self.value, self.dtype = code, value, dtype
 
     @classmethod
     def of(
-        cls, code: ir.IRBuilder, numbers: Sequence[float], dtype: np.dtype = formula.FLOAT
+        cls, code: ir.Function, numbers: Sequence[float], dtype: np.dtype = formula.FLOAT
     ) -> Vector:
-        with np.errstate(over="ignore"):
-            rounded = np.array(numbers).astype(dtype).tolist()
-        return cls(code, ir.Constant(_type(dtype, len(numbers)), rounded), dtype)
+        return cls(code, _constants(numbers, dtype), dtype)
+
+    @classmethod
+    def of_scalar(
+        cls, code: ir.Function, scalar: ir.Value, dtype: np.dtype = formula.FLOAT
+    ) -> Vector:
+        return cls(code, code.cast("bitcast", scalar, _type(dtype, 1)), dtype)
 
     @property
     def width(self) -> int:
-        return self.value.type.count
+        return ir.width_of(self.value.type)
 
     def constant(self, value: float, dtype: np.dtype | None = None) -> Vector:
         return Vector.of(self.code, [value] * self.width, dtype or self.dtype)
 
     def shuffle(self, lanes: Sequence[int], other: Vector | None = None) -> Vector:
         """Pick lanes by number. Those of `other` follow this vector's."""
-        mask = ir.Constant(ir.VectorType(INT32, len(lanes)), list(lanes))
-        return self._new(self.code.shuffle_vector(self.value, (other or self).value, mask))
+        return self._new(self.code.shuffle(self.value, (other or self).value, lanes))
 
     def widened(self, width: int) -> Vector:
         """Repeat the last lane up to `width`."""
@@ -99,21 +108,22 @@ class Vector(Arithmetic):
 
     def is_number(self) -> Any:
         """The condition that the first lane is not NaN."""
-        lane = self.code.extract_element(self.value, INT32(0))
-        return self.code.fcmp_ordered("ord", lane, lane)
+        lane = self.code.extract(self.value, 0)
+        return self.code.compare("fcmp ord", lane, lane)
 
     def is_not_finite(self) -> Any:
         """The condition that the first lane is NaN or infinite."""
-        return self.code.not_((self - self).is_number())
+        return self.code.negate((self - self).is_number())
 
     def but_where(self, rare: Vector, other: Callable[[], Vector]) -> Vector:
         """This, with `other()` in the `rare` lanes. Its code runs only if there are any."""
-        code, bits, usual = self.code, ir.IntType(self.width), self.code.block
-        with code.if_then(code.icmp_unsigned("!=", code.bitcast(rare.value, bits), bits(0)), False):
+        code, bits, usual = self.code, f"i{self.width}", self.code.block
+        flags = code.cast("bitcast", rare.value, bits)
+        with code.when(code.compare("icmp ne", flags, ir.Constant(bits, 0)), rarely=True):
             mended, unusual = rare.choose(other(), self), code.block
         result = code.phi(self.value.type)
-        result.add_incoming(self.value, usual)
-        result.add_incoming(mended.value, unusual)
+        result.takes(self.value, usual)
+        result.takes(mended.value, unusual)
         return self._new(result)
 
     def multiply_add(self, factor: Vector, addend: Vector) -> Vector:
@@ -126,34 +136,33 @@ class Vector(Arithmetic):
         match operation:
             case "choose":
                 return Vector(code, code.select(*values), dtype)
-            case "and" | "or" | "not":
-                return a._new(getattr(code, f"{operation}_")(*values))
+            case "and" | "or":
+                return a._new(code.apply(operation, *values))
+            case "not":
+                return a._new(code.apply("xor", a.value, a.constant(-1).value))
             case "less" | "less_equal" | "equal":
-                compare = {"f": code.fcmp_ordered, "i": code.icmp_signed}.get(dtype.kind)
-                return Vector(
-                    code, (compare or code.icmp_unsigned)(_RELATIONS[operation], *values), BOOL
-                )
+                return Vector(code, code.compare(_comparison(operation, dtype), *values), BOOL)
             case "maximum" | "minimum":
-                a, b = (others[0], a) if isinstance(a.value, ir.Constant) else (a, others[0])
+                a, b = (others[0], a) if isinstance(a.value, ir.Constants) else (a, others[0])
                 result = (a < b if operation == "maximum" else a > b).choose(b, a)
                 is_number = dtype.kind != "f" or (
-                    isinstance(b.value, ir.Constant) and not np.isnan(b.value.constant[0].constant)
+                    isinstance(b.value, ir.Constants) and not np.isnan(b.value.numbers[0])
                 )
                 return result if is_number else b.equals(b).choose(result, b)
         if dtype.kind == "f":
             return a._of_floats(operation, *others)
         if operation == "abs":
             return (a < 0).choose(0 - a, a)
-        return a._new(getattr(code, "mul" if operation == "times" else operation)(*values))
+        return a._new(code.apply("mul" if operation == "times" else operation, *values))
 
     def _of_floats(self, operation: str, *others: Vector) -> Vector:
         code, values = self.code, [each.value for each in (self, *others)]
         if operation in ("add", "sub", "mul", "div"):
             # LLVM may rewrite a sum together with a product that it reads, and give both its flags.
-            flags = () if operation != "mul" and any(map(_is_rounded, values)) else ("contract",)
-            return self._new(getattr(code, "f" + operation)(*values, flags=flags))
+            flags = "" if operation != "mul" and any(map(_is_rounded, values)) else " contract"
+            return self._new(code.apply(f"f{operation}{flags}", *values))
         if operation == "times":
-            return self._new(code.fmul(*values))
+            return self._new(code.apply("fmul", *values))
         if operation in _INTRINSICS:
             return self.intrinsic(_INTRINSICS[operation])
         own = elementary.OF_FLOAT32 if self.dtype == formula.FLOAT else elementary.OF_ANY_FLOAT
@@ -174,56 +183,56 @@ class Vector(Arithmetic):
             limits = np.iinfo(target.name)  # x86 would saturate one lane at a time
             numbers = self.equals(self).choose(self, 0) if target.kind == "i" else self
             within = (numbers > limits.min).choose(numbers, limits.min).at_most(limits.max)
-            whole = self.code.fptosi(within.value, ir.VectorType(INT32, self.width))
-            return Vector(self.code, self.code.trunc(whole, kind), target)
+            whole = self.code.cast("fptosi", within.value, ir.vector_type(ir.INT32, self.width))
+            return Vector(self.code, self.code.cast("trunc", whole, kind), target)
         if source.kind == "f" and target.kind != "f":  # a plain conversion is undefined for NaN
-            name = f"llvm.fpto{'s' if target.kind == 'i' else 'u'}i.sat"
+            name = f"fpto{'s' if target.kind == 'i' else 'u'}i.sat"
             suffix = f".v{self.width}i{8 * target.itemsize}.v{self.width}f{8 * source.itemsize}"
-            return Vector(self.code, self._call(name + suffix, kind, self.value), target)
+            return Vector(self.code, self.code.intrinsic(kind, name + suffix, self.value), target)
         wider = target.itemsize > source.itemsize or source == BOOL
         if source.kind == "f":
             instruction = "fpext" if wider else "fptrunc"
         elif target.kind == "f":
             instruction = "sitofp" if signed else "uitofp"
+        elif wider:
+            instruction = "sext" if signed else "zext"
         else:
-            instruction = ("sext" if signed else "zext") if wider else "trunc"
-        return Vector(self.code, getattr(self.code, instruction)(self.value, kind), target)
+            instruction = "trunc" if target.itemsize < source.itemsize else "bitcast"
+        return Vector(self.code, self.code.cast(instruction, self.value, kind), target)
 
     def viewed_as(self, dtype: DTypeLike) -> Vector:
         """The same bits, in as many lanes as they fill."""
         target = np.dtype(dtype)
         kind = _type(target, self.width * self.dtype.itemsize // target.itemsize)
-        return Vector(self.code, self.code.bitcast(self.value, kind), target)
+        return Vector(self.code, self.code.cast("bitcast", self.value, kind), target)
 
     def shifted(self, bits: int) -> Vector:
         """To the left, or to the right, with any sign, if `bits` is negative."""
-        right = self.code.ashr if self.dtype.kind == "i" else self.code.lshr
-        shift = self.code.shl if bits > 0 else right
-        return self._new(shift(self.value, self.constant(abs(bits)).value))
+        shift = "shl" if bits > 0 else "ashr" if self.dtype.kind == "i" else "lshr"
+        return self._new(self.code.apply(shift, self.value, self.constant(abs(bits)).value))
 
     def intrinsic(self, name: str, *others: Vector) -> Vector:
-        name = f"llvm.{name}.v{self.width}f{8 * self.dtype.itemsize}"
-        return self._new(self._call(name, self.value.type, *(x.value for x in (self, *others))))
+        return self._call(f"{name}.v{self.width}f{8 * self.dtype.itemsize}", self, *others)
 
     def instruction(self, name: str, dtype: DTypeLike, *operands: Vector) -> Vector:
         """One of a target's own, whose result is as many bits of `dtype` as this vector has."""
-        like = self.viewed_as(dtype)
-        return like._new(self._call(f"llvm.{name}", like.value.type, *(x.value for x in operands)))
+        return self.viewed_as(dtype)._call(name, *operands)
 
     def by_lanes(self, name: str, *others: Vector) -> Vector:
         """A function of the C library."""
-        code, result, element = self.code, self.value, self.value.type.element
-        signature = ir.FunctionType(element, [element] * (1 + len(others)))
-        function = _address_of(code, name + "f" * (element == FLOAT), signature)
-        for lane in map(INT32, range(self.width)):
-            numbers = [code.extract_element(each.value, lane) for each in (self, *others)]
-            result = code.insert_element(result, code.call(function, numbers), lane)
+        code, result, element = self.code, self.value, element_type(self.dtype)
+        name += "f" if element == ir.FLOAT else ""
+        # On macOS, LLVM's loader cannot make a direct call reach a library.
+        word = code.word_with(code.declare(element, name, [element] * (1 + len(others))))
+        function = code.load(ir.POINTER, word)
+        for lane in range(self.width):
+            numbers = [code.extract(each.value, lane) for each in (self, *others)]
+            result = code.insert(result, lane, code.call(element, function, numbers))
         return self._new(result)
 
-    def _call(self, name: str, returns: Any, *arguments: Any) -> Any:
-        module, signature = self.code.module, ir.FunctionType(returns, [x.type for x in arguments])
-        function = module.globals.get(name) or ir.Function(module, signature, name)
-        return self.code.call(function, arguments)
+    def _call(self, name: str, *operands: Vector) -> Vector:
+        """An intrinsic whose result is like this vector."""
+        return self._new(self.code.intrinsic(self.value.type, name, *[x.value for x in operands]))
 
-    def _new(self, value: Any) -> Vector:
+    def _new(self, value: ir.Value) -> Vector:
         return Vector(self.code, value, self.dtype)

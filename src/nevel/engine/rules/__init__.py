@@ -19,6 +19,7 @@ from nevel.engine.rules import (
     reduction,
     rowwise,
     scan,
+    sharing,
 )
 
 NATIVE_MAPS = maps.rules
@@ -52,6 +53,6 @@ NATIVE = (
     maps.rules,
     # Copy out the slices and transpositions that are still read.
     Rules(maps.rules, parts.copying),
-    pipelining.rules,
+    Rules(pipelining.rules, sharing.rules),
 )
 """The passes, in order."""

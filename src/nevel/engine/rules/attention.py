@@ -13,6 +13,8 @@ from nevel.engine.actions import Native, Use, uses_of
 from nevel.engine.graphs import Rules
 from nevel.engine.native.attention import OUT, Attention
 from nevel.engine.native.axes import Axes, Axis, axes_of, count, merged
+from nevel.engine.native.dots import Dot
+from nevel.engine.native.paired_attention import PairedAttention
 from nevel.engine.native.tiling import best_tile
 from nevel.engine.primitives import MatMul, Permute, Shape, View, strides_of
 from nevel.engine.rules import regions
@@ -71,7 +73,9 @@ def attention(w: Writer, step: Step) -> Value | None:
         return None
     strip = 2 * w.target.lanes if is_open(queries) else queries  # short requests waste little
     tile = best_tile(value.shape[-1], strip, w.target)
-    kernel = Attention(*axes, places[0].factor * places[1].factor, *softmax, tile)
+    fields = *axes, places[0].factor * places[1].factor, *softmax, tile
+    paired = PairedAttention(*fields, Dot.for_bfloat16(w.target))
+    kernel = paired if w.target.bfloat16 and paired.pays else Attention(*fields)
     inputs = [each.operand(w) for i, each in enumerate(places) if i != OUT]
     use = Use(kernel, (*range(OUT), -1, *range(OUT, len(inputs))))
     return w.emit(Native((use,)), inputs, step.output.shape)

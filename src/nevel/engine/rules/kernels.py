@@ -1,5 +1,6 @@
 """The words that the rules which choose kernels are written in."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -26,7 +27,12 @@ def is_native(formula: Formula) -> bool:
 def is_ordinary(step: Step) -> bool:
     """Whether kernels can hold its values: they are not empty, and of types that it can load."""
     values = *step.inputs, *step.outputs
-    return all(value.size and vector.computes("input", value.dtype.name) for value in values)
+    return all(value.size and _can_load(value.dtype) for value in values)
+
+
+@functools.cache
+def _can_load(dtype: np.dtype) -> bool:
+    return vector.computes("input", dtype.name)
 
 
 def is_float(step: Step) -> bool:

@@ -1,38 +1,14 @@
-"""Open sizes: integers that are not known until a program runs.
-
-A `Size` is a polynomial in numbered *unknowns*, each of which is at least 1, and in quotients and
-minima of other sizes. It stands wherever an integer does, in shapes, strides and kernels.
-Arithmetic whose result is known gives a plain integer.
-
-Code that was written for integers also asks questions. It is traced within `Assumptions`, which
-hold an example of each unknown:
-
-| Question | Answer |
-|---|---|
-| `a == b`, `a != b` | whether they are equal for all values, so an open size is never 1 |
-| `<`, `>`, `same(a, b)`, `bool(a)`, `a == 0` | as for the example; a *guard* records that |
-| `int(a)`, `range(a)`, `a / 2` | as for the example; its unknowns are *pinned* |
-
-The trace serves all sizes that pass its guards. One that pins an unknown must be made again, with a
-number in that place: `traces.py` does both. A choice that affects only speed asks no question, but
-looks at `typical(a)`.
-"""
+"""`Size`: its arithmetic, its bounds, and the answers to questions about it."""
 
 from __future__ import annotations
 
-import contextlib
-import dataclasses
 import functools
 import math
 import numbers
-import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Self, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
-Result = TypeVar("Result")
-
-_TYPICAL = {"batch": 2, "size": 128}
-_HUGE = 2**20
+from nevel.engine.sizes.assumptions import assumed_for, tracing
 
 
 class Atom(NamedTuple):
@@ -50,7 +26,7 @@ class Atom(NamedTuple):
 
     @property
     def is_unknown(self) -> bool:
-        return self.kind in _TYPICAL
+        return self.kind in ("batch", "size")
 
 
 Terms = dict[tuple[Atom, ...], int]
@@ -65,7 +41,7 @@ class Size:
 
     def __init__(self, terms: Terms) -> None:
         self.terms = dict(sorted(terms.items(), key=lambda term: (-len(term[0]), term[0])))
-        self.text = _spelled(self.terms, lambda atom: atom.text)
+        self.text = spelled(self.terms, lambda atom: atom.text)
 
     def __repr__(self) -> str:
         return self.text if self.atom else f"({self.text})"
@@ -159,7 +135,7 @@ class Size:
         return not self <= other if _is_number(other) else NotImplemented
 
     def __index__(self) -> int:
-        assumed = _assumed(self)
+        assumed = assumed_for(self)
         assumed.pinned |= unknowns_of(self)
         return value_of(self, assumed.examples)
 
@@ -181,43 +157,6 @@ def as_size(number: Any) -> Any:
     return number if isinstance(number, Size) else int(number)
 
 
-def broadcast_shapes(*shapes: Sequence[int]) -> tuple[int, ...]:
-    """As NumPy's, where open sizes must be equal for all values."""
-    result = [1] * max(map(len, shapes))
-    for shape in shapes:
-        for axis, size in enumerate(shape, len(result) - len(shape)):
-            if result[axis] == 1:
-                result[axis] = size
-            elif size != 1 and size != result[axis]:
-                raise ValueError(f"The shapes {shapes} do not broadcast.")
-    return tuple(result)
-
-
-class Span(NamedTuple):
-    """A `range` whose numbers may be open."""
-
-    start: int
-    length: int
-    step: int = 1
-
-    @classmethod
-    def of(cls, size: int, key: slice) -> Span:
-        """The positions that `key` takes among `size`, by Python's rules."""
-        if not is_open(size, key.start, key.stop, key.step):
-            found = range(size)[key]
-            return cls(found.start, len(found), found.step)
-        step = 1 if key.step is None else int(key.step)
-        low, high = (0, size) if step > 0 else (-1, size - 1)
-
-        def clipped(bound: Any, default: int) -> int:
-            if bound is None:
-                return default
-            return -lesser(-bound - size, -low) if bound < 0 else lesser(as_size(bound), high)
-
-        start, stop = map(clipped, (key.start, key.stop), (low, high) if step > 0 else (high, low))
-        return cls(start, max(-((start - stop) // step), 0), step)
-
-
 # Arithmetic
 
 
@@ -233,7 +172,7 @@ def _rounded(number: Any, way: Callable[[float], int]) -> Any:
     return number if _is_whole(number) else way(min(max(number, -(2.0**63)), 2.0**63))
 
 
-def _terms(number: Any) -> Terms:
+def terms_of(number: Any) -> Terms:
     return number.terms if isinstance(number, Size) else {(): int(number)}
 
 
@@ -249,7 +188,7 @@ def _alone(atom: Atom) -> Size:
 @functools.lru_cache(maxsize=4096)
 def _sum(first: Size, second: Any) -> Any:
     terms = dict(first.terms)
-    for atoms, factor in _terms(second).items():
+    for atoms, factor in terms_of(second).items():
         terms[atoms] = terms.get(atoms, 0) + factor
     return _size(terms)
 
@@ -257,8 +196,8 @@ def _sum(first: Size, second: Any) -> Any:
 @functools.lru_cache(maxsize=4096)
 def _product(first: Any, second: Any) -> Any:
     terms: Terms = {}
-    for these, a in _terms(first).items():
-        for those, b in _terms(second).items():
+    for these, a in terms_of(first).items():
+        for those, b in terms_of(second).items():
             atoms = tuple(sorted(these + those))
             terms[atoms] = terms.get(atoms, 0) + a * b
     return _size(terms)
@@ -266,9 +205,9 @@ def _product(first: Any, second: Any) -> Any:
 
 def exact_quotient(dividend: Any, divisor: Any) -> Any:
     """The quotient if there is never a remainder, as far as the polynomials show; else None."""
-    quotient, (leading, factor) = 0, next(iter(_terms(divisor).items()))
+    quotient, (leading, factor) = 0, next(iter(terms_of(divisor).items()))
     while isinstance(dividend, Size) or dividend:
-        atoms, coefficient = next(iter(_terms(dividend).items()))
+        atoms, coefficient = next(iter(terms_of(dividend).items()))
         rest = list(atoms)
         for atom in leading:
             if atom not in rest:
@@ -294,7 +233,7 @@ def _quotient(dividend: Any, divisor: Any) -> Any:
     if (divisor := int(divisor)) < 0:
         return -dividend // -divisor
     # What divides evenly goes in front, so that equal quotients are spelled alike.
-    terms = _terms(dividend)
+    terms = terms_of(dividend)
     whole = _size({a: n // divisor for a, n in terms.items() if not a or n % divisor == 0})
     if not isinstance(rest := dividend - whole * divisor, Size):
         return whole
@@ -352,63 +291,17 @@ def _least(size: Any) -> float:
         if not all(math.isfinite(atom.least) for atom in atoms):
             return -math.inf
         shifted += math.prod((_alone(atom) + int(atom.least) for atom in atoms), start=factor)
-    terms = _terms(shifted)
+    terms = terms_of(shifted)
     return terms.get((), 0) if all(n > 0 for atoms, n in terms.items() if atoms) else -math.inf
 
 
 # Questions
 
 
-class Assumptions:
-    """What one trace takes for granted about the unknowns."""
-
-    def __init__(self, examples: Sequence[int]) -> None:
-        self.examples = examples
-        self.guards: dict[Size, None] = {}
-        """Sizes that must not be negative, in the order in which they were met."""
-        self.pinned: set[int] = set()
-
-    def __enter__(self) -> Self:
-        self._outer, tracing.assumptions = tracing.assumptions, self
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        tracing.assumptions = self._outer
-
-
-class _Tracing(threading.local):
-    assumptions: Assumptions | None = None
-
-
-tracing = _Tracing()
-
-
-@contextlib.contextmanager
-def without_examples() -> Iterator[None]:
-    """For kernels, whose code must follow from their fields. Here an open size is never 0."""
-    outer, tracing.assumptions = tracing.assumptions, None
-    try:
-        yield
-    finally:
-        tracing.assumptions = outer
-
-
-def remembered(function: Callable[..., Result]) -> Callable[..., Result]:
-    """A cache for a function that asks questions. Each trace must ask them for itself."""
-    cached = functools.lru_cache(maxsize=1024)(lambda _, *a, **k: function(*a, **k))
-    return functools.wraps(function)(lambda *a, **k: cached(tracing.assumptions, *a, **k))
-
-
-def _assumed(size: Size) -> Assumptions:
-    if tracing.assumptions is None:
-        raise TypeError(f"The open size {size} has no value here.")
-    return tracing.assumptions
-
-
 def _not_negative(size: Any) -> bool:
     if _least(size) >= 0 or _least(-size) > 0:
         return _least(size) >= 0
-    assumed = _assumed(size)
+    assumed = assumed_for(size)
     holds = value_of(size, assumed.examples) >= 0
     assumed.guards[size if holds else -1 - size] = None
     return holds
@@ -420,14 +313,14 @@ def same(first: Any, second: Any) -> bool:
         return difference == 0
     if _least(difference) > 0 or _least(-difference) > 0:
         return False
-    if value_of(difference, _assumed(difference).examples) > 0:
+    if value_of(difference, assumed_for(difference).examples) > 0:
         difference = -difference
     return difference >= 0 and difference <= 0
 
 
 def example_of(size: Any) -> int:
     """Its value in the example, without a guard. What follows from it must be guarded otherwise."""
-    return value_of(size, _assumed(size).examples) if isinstance(size, Size) else size
+    return value_of(size, assumed_for(size).examples) if isinstance(size, Size) else size
 
 
 # Values
@@ -453,79 +346,13 @@ def value_of(size: Any, values: Sequence[Any] | Mapping[int, Any]) -> Any:
     return computed(size, lambda atom: values[atom.operands[0]])
 
 
-@functools.lru_cache(maxsize=4096)
-def typical(size: Any) -> int:
-    """A count to expect. It depends on no example, so the same kernels are chosen for all."""
-    return max(computed(size, lambda a: _TYPICAL[a.kind]), 1) if isinstance(size, Size) else size
-
-
-@functools.lru_cache(maxsize=4096)
-def magnitude(size: Any) -> int:
-    """What to sort strides by: their length when all unknowns are large."""
-    return abs(computed(size, lambda atom: _HUGE))
-
-
 def unknowns_of(size: Any) -> set[int]:
     found: set[int] = set()
     computed(size, lambda atom: found.add(atom.operands[0]) or 1)  # type: ignore[func-returns-value]
     return found
 
 
-def substituted(thing: Any, change: Callable[[Size], Any]) -> Any:
-    """`thing` with each size changed, however deep it lies in tuples, lists and dataclasses."""
-    if isinstance(thing, Size):
-        return change(thing)
-    if isinstance(thing, tuple | list):
-        parts = [substituted(each, change) for each in thing]
-        if all(new is old for new, old in zip(parts, thing, strict=True)):
-            return thing
-        return getattr(thing, "_make", type(thing))(parts)
-    if hasattr(thing, "holds_sizes"):
-        return thing.substituted(change) if thing.holds_sizes else thing
-    if dataclasses.is_dataclass(thing) and not isinstance(thing, type):
-        fields = {field.name: getattr(thing, field.name) for field in dataclasses.fields(thing)}
-        changed = {k: new for k, v in fields.items() if (new := substituted(v, change)) is not v}
-        return dataclasses.replace(thing, **changed) if changed else thing
-    return thing
-
-
-def holds_sizes(thing: Any) -> bool:
-    """Whether `substituted` would find any. A class that knows may say so itself."""
-    if isinstance(thing, tuple | list):
-        return any(map(holds_sizes, thing))
-    if hasattr(thing, "holds_sizes"):
-        return thing.holds_sizes
-    return dataclasses.is_dataclass(thing) and any(
-        holds_sizes(getattr(thing, field.name)) for field in dataclasses.fields(thing)
-    )
-
-
-def evaluator(sizes: Iterable[Any]) -> Callable[[Sequence[int]], list[int]]:
-    """A quick function from the values of the unknowns to those of `sizes`.
-
-    It is compiled from text that holds only numbers and names of its own.
-    """
-    names: dict[Atom, str] = {}
-    lines: list[str] = []
-
-    def spelled(size: Any) -> str:
-        return _spelled(_terms(size), name_of)
-
-    def name_of(atom: Atom) -> str:
-        if atom not in names:
-            forms = {"floor": "({}) // (({}) or 1)", "min": "min({}, {})"}
-            text = forms.get(atom.kind, "values[{}]").format(*map(spelled, atom.operands))
-            names[atom] = f"a{len(names)}"
-            lines.append(f"{names[atom]} = {text}")
-        return names[atom]
-
-    results = ", ".join(map(spelled, sizes))
-    scope: dict[str, Any] = {}
-    exec("\n    ".join(["def evaluate(values):", *lines, f"return [{results}]"]), scope)
-    return scope["evaluate"]
-
-
-def _spelled(terms: Terms, name_of: Callable[[Atom], str]) -> str:
+def spelled(terms: Terms, name_of: Callable[[Atom], str]) -> str:
     products = (
         "*".join([*([str(n)] if n != 1 or not atoms else []), *map(name_of, atoms)])
         for atoms, n in terms.items()
