@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import os
 import threading
 import tracemalloc
 
@@ -13,6 +14,7 @@ import nnabla as nn
 import nnabla.functions as F
 from nevel.engine.array import deferral
 from nevel.engine.procedure import Run
+from nevel.graph import collector
 from nevel.graph.stretches import families
 from nnabla.ext_utils import import_extension_module
 from tests.graph.random_programs import Program
@@ -267,6 +269,73 @@ def test_a_dropped_graph_needs_no_collector(use_tier):
         assert x.function_references == []
     finally:
         gc.enable()
+
+
+@pytest.fixture
+def thresholds():
+    before = gc.get_threshold()
+    yield before
+    gc.set_threshold(*before)
+
+
+def chain(length):
+    y = V([1, 2], True)
+    for _ in range(length):
+        y = F.sin(y)
+    return y
+
+
+def test_the_collector_waits_for_a_long_tape_and_no_longer(thresholds):
+    gc.collect()
+    searches = gc.get_stats()[0]["collections"]
+    y = chain(1500)
+    assert gc.get_stats()[0]["collections"] <= searches + 1
+    y.d.sum()
+    assert gc.get_threshold() == thresholds
+
+
+@pytest.mark.parametrize("threshold", [0, 123])
+@pytest.mark.parametrize("is_early", [False, True])
+def test_the_collector_keeps_the_threshold_that_the_program_sets(thresholds, threshold, is_early):
+    gc.set_threshold(threshold if is_early else 700)
+    y = chain(100)
+    if not is_early:
+        gc.set_threshold(threshold)
+    y.d.sum()
+    assert gc.get_threshold() == (threshold, *thresholds[1:])
+
+
+def test_a_threshold_that_the_program_saved_meanwhile_is_lowered_again(thresholds):
+    y = chain(100)
+    saved = gc.get_threshold()
+    y.d.sum()
+    gc.set_threshold(*saved)
+    chain(100).d.sum()
+    assert gc.get_threshold() == thresholds
+
+
+def test_one_tape_may_end_while_another_looks_at_the_threshold(thresholds, monkeypatch):
+    def overtaken():
+        monkeypatch.setattr(gc, "get_threshold", look)
+        seen = look()
+        collector.resume()
+        return seen
+
+    look = gc.get_threshold
+    collector.put_off()
+    monkeypatch.setattr(gc, "get_threshold", overtaken)
+    collector.put_off()
+    collector.resume()
+    assert gc.get_threshold() == thresholds
+
+
+@pytest.mark.posix("it forks")
+def test_a_forked_worker_does_not_wait_for_its_parent_s_tape(thresholds):
+    y = chain(100)
+    if (child := os.fork()) == 0:
+        os._exit(gc.get_threshold() != thresholds)
+    y.d.sum()
+    assert os.waitpid(child, 0)[1] == 0
 
 
 # Threads and interruptions

@@ -9,7 +9,7 @@ import nnabla.functions as F
 import nnabla.parametric_functions as PF
 from nevel.engine.patterns import Pattern
 from nevel.graph import plan_at_once, plan_of, restless, schedule
-from nevel.graph.stretches import families
+from nevel.graph.stretches import cutting, families
 from tests.graph.random_graphs import Graph, run_program
 from tests.graph.random_programs import Doubling
 from tests.graph.test_plans import assert_alike
@@ -53,7 +53,8 @@ def random(rng, *shape):
 
 def test_a_new_length_and_batch_size_need_no_new_plan(run_both):
     def steps(rng):
-        for batch, length in (3, 7), (5, 9), (4, 5), (2, 11), (7, 6), (9, 20), (1, 8):
+        settling = (3, 7), (5, 9), (4, 5), (2, 11), (7, 6), (6, 13), (9, 20), (1, 8), (8, 33)
+        for batch, length in *settling, (10, 3), (11, 14), (12, 27), (1, 40), (13, 16), (14, 21):
             x, h = random(rng, batch, length, 3), random(rng, batch, 4)
             with nn.auto_forward():
                 for turn in range(length):
@@ -62,7 +63,21 @@ def test_a_new_length_and_batch_size_need_no_new_plan(run_both):
             yield loss
 
     plans = run_both(steps, "native")
-    assert plans[1] == 0 < plans[2] == plans[-1]
+    assert plans[1] == 0 < plans[2] <= plans[8] == plans[-1]
+
+
+@pytest.mark.parametrize(
+    ("batch", "by_layer", "turns"),
+    [(2, False, [4, 4, 1, 1, 1]), (2, True, [1] * 11), (cutting.SMALL_TURN, False, [1] * 11)],
+)
+def test_only_small_turns_are_joined(batch, by_layer, turns):
+    h, nodes = nn.Variable((batch, 3)), []
+    w = nn.Variable((3, 3), need_grad=True)
+    for _ in range(11):
+        nodes.append((h := F.affine(h, w)).parent)
+    stretches = cutting.cut(nodes, by_layer)
+    assert [len(each.nodes) for each in stretches] == turns
+    assert [node for each in stretches for node in each.nodes] == nodes
 
 
 def test_a_scalar_that_changes_needs_no_new_plan(run_both):

@@ -254,7 +254,8 @@ class Function(Application):
                     self.need_grad = True
                 if (parent := variable._parent) is not None and parent.rank >= rank:
                     rank = parent.rank + 1
-                if self.call.is_view or self.op.keeps_inputs:
+            if self.call.is_view or self.op.keeps_inputs:
+                for variable in inputs:
                     variable.buffers.may_outlive = True
             if rank:
                 self.rank = rank

@@ -14,10 +14,13 @@ from nevel.base import settings
 from nevel.engine.array import Storage, deferral
 from nevel.engine.array.context import HOST
 from nevel.engine.formula import FLOAT
-from nevel.graph import execute, naming, stretches
+from nevel.graph import collector, execute, naming, stretches
 from nevel.graph.nodes import NEVER, Function
 
 MOST_FUNCTIONS = 1024
+
+LONG = 32
+"""A tape with so many functions is about to start Python's cycle collector."""
 
 MOST_ELEMENTS = 2**25
 """In the inputs that a tape keeps alive, not counting parameters."""
@@ -42,6 +45,9 @@ class _Tape(deferral.Deferred):
             # It would fail again at every read. The results that are missing say what happened.
             self.nodes, self.reads, self.writes = [], set(), set()
             raise
+        finally:
+            if len(nodes) < MOST_FUNCTIONS:  # or the graph goes on growing
+                collector.resume()
         self.nodes, self.elements = [], 0
         if self.linked:
             self.named.add(named)
@@ -120,8 +126,10 @@ def append(node: Function, linked: bool, written: Iterable[Storage]) -> None:
         for variable in inputs:
             tape.reads.add(variable.buffers.data.storage)
             variable.buffers.readers += 1
-    if is_urgent or len(tape.nodes) >= MOST_FUNCTIONS:
+    if is_urgent or (length := len(tape.nodes)) >= MOST_FUNCTIONS:
         tape.run()
+    elif length == LONG:
+        collector.put_off()
 
 
 def _can_wait(tape: _Tape, storage: Storage) -> bool:

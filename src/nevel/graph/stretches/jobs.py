@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from typing import Any
 
 from nevel.base import settings
@@ -19,10 +19,6 @@ from nevel.graph.holder import Buffers
 from nevel.graph.nodes import Function, Variable
 from nevel.graph.stretches.cutting import Stretch
 from nevel.ops.exactness import CONVOLUTIONS
-
-data_of = operator.attrgetter("data.storage")
-_gradient_of = operator.attrgetter("_grad")
-_claims_on = operator.attrgetter("shared", "may_outlive", "data.storage.held")
 
 
 class Job:
@@ -54,7 +50,7 @@ class ForwardJob(Job):
     __slots__ = ("is_of_a_graph", "recorded", "saves", "spare")
 
     def __init__(self, stretch: Stretch, spare: Set[Storage], saves: bool, recorded: bool) -> None:
-        storages = list(map(data_of, stretch.members))
+        storages = stretch.storages
         self.spare = tuple(map(spare.__contains__, storages))
         """For each member, whether nothing after the stretch reads it, unless it is a gradient."""
         self.saves = saves
@@ -74,7 +70,7 @@ class BackwardJob(Job):
         members, results = stretch.members, stretch.results
         self.arrived = tuple(map(reached.__contains__, members))
         """For each member, whether this pass has already written its gradient."""
-        gradients = list(map(_gradient_of, members))  # None, until something is stored there
+        gradients: list[Any] = [each._grad for each in members]  # None until it is written
         zeroed, is_claimed = [], root.buffers in members
         for number, gradient in enumerate(gradients):
             if gradient is not None:
@@ -88,18 +84,18 @@ class BackwardJob(Job):
         """For each result, whether its gradient must stay."""
         self._freed: list[Storage] | None = None if clears else []
         """None stands for the data and the gradient of every result."""
-        if clears and (is_claimed or any(map(any, map(_claims_on, results)))):
+        if clears and (is_claimed or _has_claims(results)):
             self._sort_out(stretch, root)
-            gradients = [each and each.storage for each in map(_gradient_of, members)]
+            gradients = [each._grad and each._grad.storage for each in members]
         checked = not stretch.peculiar or all(map(_is_still_checked, stretch.peculiar))
-        storages = [*map(data_of, members), *gradients]
+        storages = stretch.storages + gradients
         super().__init__(stretch, storages, checked, self.keeps, self.arrived, self.zeroed)
 
     def _sort_out(self, stretch: Stretch, root: Variable) -> None:
         self._freed, keeps = [], []
         for node in stretch.nodes:
             (result, *others), gradient = node.results, node.results[0]._grad
-            is_claimed = any(_claims_on(result)) or (gradient and gradient.storage.held)
+            is_claimed = _has_claims([result]) or (gradient and gradient.storage.held)
             if others or is_claimed or result is root.buffers:
                 self._freed += (freed := list(walk.freed_in_backward(node, root)))
                 keeps += [each.grad.storage not in freed for each in node.results]
@@ -111,11 +107,15 @@ class BackwardJob(Job):
     def free(self) -> None:
         """What `walk.freed_in_backward` lists."""
         results = self.stretch.results
-        for storage in map(data_of, results) if self._freed is None else self._freed:
+        for storage in [x.data.storage for x in results] if self._freed is None else self._freed:
             if not storage.cleared:
                 storage.free()
         for result in itertools.compress(results, map(operator.not_, self.keeps)):
             result.free_grad()
+
+
+def _has_claims(results: Iterable[Buffers]) -> bool:
+    return True in [x.shared or x.may_outlive or x.data.storage.held for x in results]
 
 
 def _is_still_checked(node: Function) -> bool:

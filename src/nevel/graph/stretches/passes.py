@@ -14,7 +14,7 @@ from nevel.graph.nodes import Function, Variable
 from nevel.graph.stretches import families
 from nevel.graph.stretches.cutting import Stretch, cut
 from nevel.graph.stretches.families import Choice
-from nevel.graph.stretches.jobs import BackwardJob, ForwardJob, Job, data_of
+from nevel.graph.stretches.jobs import BackwardJob, ForwardJob, Job
 
 
 def forward(
@@ -54,7 +54,7 @@ def _last_uses(stretches: Sequence[Stretch], spare: Set[Storage]) -> list[set[St
     """For each stretch, the `spare` storages that no later one has to do with."""
     found, left = [], set(spare)
     for stretch in reversed(stretches):
-        found.append(left.intersection(map(data_of, stretch.members)))
+        found.append(left.intersection(stretch.storages))
         left -= found[-1]
     return found[::-1]
 
