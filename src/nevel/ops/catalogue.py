@@ -6,11 +6,13 @@ import numpy as np
 
 from nevel.ops import REGISTRY
 from nevel.ops.declare import REQUIRED, Derived, Op
+from nevel.ops.type_numbers import type_number
 
 _TYPES = {"int": "int64", "Ints": "repeated int64", "Floats": "repeated float", "str": "string"}
 
 int_to_np_dtype = {np.dtype(code).num: np.dtype(code).type for code in "?bBhHiIlLqQfdge"}
-np_dtpye_to_int = {dtype: number for number, dtype in int_to_np_dtype.items()}  # nnabla's spelling
+_DTYPES: list[type] = [bool, *int_to_np_dtype.values()]
+np_dtpye_to_int = {dtype: type_number(dtype) for dtype in _DTYPES}  # nnabla's spelling
 
 
 def _describe(op: Op) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from nevel.engine.vocabulary import (
 from nevel.ops.declare import Value, op
 from nevel.ops.rounding import round_half_away
 from nevel.ops.shapes import expect_elements, expect_shape, like_x
+from nevel.ops.type_numbers import type_number
 
 # Two values
 
@@ -213,8 +214,8 @@ def range_ends(memo: Value) -> list[Value]:
 
 
 ROUND_MODES = ("HALF_AWAY_FROM_ZERO", "HALF_TO_EVEN")
-INTEGER_TYPES = {int(np.dtype(code).num): np.iinfo(code) for code in "bBhHiI"}
-"""By NumPy's type numbers, which model files use too."""
+INTEGER_TYPES = {type_number(code): np.iinfo(code) for code in "bBhHiI"}
+"""By `type_number`."""
 
 
 def dequantize_shape(x: Shape, scale: Shape, zero_point: Shape) -> Shape:

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from nevel.engine.array import NdArray
 from nevel.nn.functions import bases
 from nevel.nn.functions.operands import Operand
+from nevel.ops.type_numbers import type_number
 
 __all__ = ["fixed_point_quantize", "min_max_quantize", "pow2_quantize", "quantize_linear"]
 
@@ -98,5 +99,5 @@ def quantize_linear(
     The result is still of a float type, and `zero_point` is rounded in place. The gradient is that
     of `x / scale + zero_point`.
     """
-    number = np.dtype(dtype).num
+    number = type_number(dtype)
     return bases.quantize_linear(x, scale, zero_point, round_mode, narrow_range, number)

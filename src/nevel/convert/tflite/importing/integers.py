@@ -10,6 +10,7 @@ from nevel.convert.errors import Refusal
 from nevel.convert.onnx.importing.values import FLOAT, Value, apply, constant, weight
 from nevel.convert.tflite.graph import Tensor
 from nevel.ops.quantization import INTEGER_TYPES
+from nevel.ops.type_numbers import type_number
 
 
 def stored(x: Tensor) -> Value:
@@ -27,9 +28,9 @@ def to_steps(real: Value, like: Tensor) -> Value:
     """The integers that the tensor `like` has for these numbers."""
     if like.quantization is None:
         return real
-    if like.dtype.num not in INTEGER_TYPES:
+    if (number := type_number(like.dtype)) not in INTEGER_TYPES:
         raise Refusal(f"nevel cannot round to {like.dtype}")
-    steps = apply("QuantizeLinear", real, *_terms(like, real.ndim), dtype=like.dtype.num)
+    steps = apply("QuantizeLinear", real, *_terms(like, real.ndim), dtype=number)
     return steps.typed(like.dtype)
 
 

@@ -17,6 +17,7 @@ from nevel.models.transform.qat.config import PrecisionMode, QATConfig
 from nevel.models.transform.qat.ranges import RecorderCallback, store_scale
 from nevel.models.transform.qat.sites import Site, Sites, outermost
 from nevel.nn.parameters import parameter_scope
+from nevel.ops.type_numbers import type_number
 
 Scale = tuple[Variable, Variable]
 """With its zero point."""
@@ -208,7 +209,7 @@ class PortableBiasModifier(FunctionModifier):
     """Spells out the rounding of biases, since nnabla's `quantize_linear` knows only 8 bits."""
 
     def modify(self, f: Function, inputs: Inputs) -> Variable | None:
-        if f.name != "QuantizeLinear" or f.arguments["dtype"] != _BIAS_TYPE.num:
+        if f.name != "QuantizeLinear" or f.arguments["dtype"] != type_number(_BIAS_TYPE):
             return None
         x, scale, zero_point = inputs
         return F.round(x / scale) + zero_point

@@ -22,6 +22,7 @@ from nevel.convert.onnx.importing.values import (
     weight,
 )
 from nevel.engine.sizes import is_open
+from nevel.ops.type_numbers import type_number
 
 _UINT8, _INT32 = np.dtype(np.uint8), np.dtype(np.int32)
 
@@ -61,7 +62,7 @@ def quantize_linear(
         return cast(x / terms[0] + terms[1], dtype, saturate)
     wide = dtype if dtype.kind in "iu" else _INT32
     terms = [term.fitted(x.shape) for term in terms]
-    y = apply("QuantizeLinear", x, *terms, round_mode="HALF_TO_EVEN", dtype=wide.num)
+    y = apply("QuantizeLinear", x, *terms, round_mode="HALF_TO_EVEN", dtype=type_number(wide))
     limits = ml_dtypes.iinfo(dtype)
     return (y if wide == dtype else y.clip(limits.min, limits.max)).typed(dtype)
 
