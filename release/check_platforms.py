@@ -7,7 +7,7 @@ Each platform gets its own Python from conda-forge and its own wheels, which Win
 They stay in the folder for the next run, and `FOLDER/PLATFORM/python` starts that Python. Whatever
 follows `--` goes to pytest. A test that cannot run on a platform is skipped, with its reason.
 
-This needs micromamba, and Debian's packages wine, wine64, qemu-user-static and locales.
+This needs micromamba, and Debian's packages wine, wine64, qemu-user-static, locales and binutils.
 """
 
 import argparse
@@ -78,9 +78,12 @@ class Platform:
             *("--platform", self.conda_name, "--override-channels", "-c", "conda-forge"),
             *(f"python={self.version}", *self.conda_packages),
         )
+        # To pip, 3.11 would mean 3.11.0, which is too old for some packages.
+        [record] = self.prefix.glob(f"conda-meta/python-{self.version}.*.json")
+        release = record.name.split("-")[1]
         run(
             *(sys.executable, "-m", "pip", "install", "--target", self.prefix / self.site),
-            *("--no-compile", "--only-binary=:all:", "--python-version", self.version),
+            *("--no-compile", "--only-binary=:all:", "--python-version", release),
             *(f"--platform={tag}" for tag in self.wheel_tags),
             *("-c", "constraints.txt", *requirements, *self.wheels),
         )
@@ -117,7 +120,7 @@ def write_script(path: Path, *lines: str) -> None:
 class Windows(Platform):
     """A Japanese Windows, whose code page is 932."""
 
-    programs: ClassVar = ["wine", "localedef"]
+    programs: ClassVar = ["wine", "localedef", "ld"]
     conda_name = "win-64"
     wheel_tags: ClassVar = ["win_amd64"]
     wheels: ClassVar = ["colorama", "tzdata"]  # pip would ask whether Linux needs them
@@ -129,12 +132,21 @@ class Windows(Platform):
         # Python can do without these two, which call functions that Wine 8 lacks.
         (self.prefix / "DLLs/_wmi.pyd").unlink()
         (self.prefix / self.site / "wine.pth").write_text("import _winapi; del _winapi.CopyFile2\n")
+        # Extensions in Rust, such as pydantic's, need a library that Wine 8 lacks. This one passes
+        # their only call on to RtlGenRandom, which has the same parameters.
+        exports, library = self.folder / "random.def", self.prefix / "bcryptprimitives.dll"
+        exports.write_text("EXPORTS\nProcessPrng = advapi32.SystemFunction036\n")
+        run("ld", "-m", "i386pep", "--shared", "--entry=0", "-o", library, exports)
+        # Linux's pip has noted where the clone is, without the drive that Windows needs.
+        [origin] = (self.prefix / self.site).glob("nevel-*/direct_url.json")
+        origin.write_text(origin.read_text().replace("file:///", "file:///Z:/"))
         run("localedef", "-i", "ja_JP", "-f", "UTF-8", self.folder / "ja_JP.UTF-8")
         variables = {
             "WINEPREFIX": self.folder / "wine",
             "WINEDEBUG": "-all",
-            # NumPy needs the real C runtime, which conda-forge ships. A crash opens no debugger.
-            "WINEDLLOVERRIDES": "ucrtbase=n,b;winedbg.exe=",
+            # NumPy and LiteRT need the real runtimes of C and C++, which conda-forge ships.
+            # A crash opens no debugger.
+            "WINEDLLOVERRIDES": "ucrtbase,msvcp140=n,b;winedbg.exe=",
             "WINEPATH": f"Z:{self.prefix}/Library/bin",
             "LOCPATH": self.folder,
             "LC_ALL": "ja_JP.UTF-8",
@@ -174,10 +186,27 @@ class Arm(Emulated):
     conda_name = "linux-aarch64"
     conda_packages: ClassVar = ["sysroot_linux-aarch64"]
     wheel_tags: ClassVar = manylinux("aarch64")
+    description = (
+        "Features\t: fp asimd evtstrm crc32 cpuid\nCPU implementer\t: 0x41\n"
+        "CPU architecture: 8\nCPU variant\t: 0x0\nCPU part\t: 0xd08\nCPU revision\t: 3\n"
+    )
+
+    @property
+    def system(self) -> Path:
+        """QEMU looks for a file here before it looks in this machine's root."""
+        return self.prefix / "aarch64-conda-linux-gnu/sysroot"
 
     def emulator(self) -> list[str]:
-        libraries = self.prefix / "aarch64-conda-linux-gnu/sysroot"
-        return [*self.programs, "-cpu", "cortex-a72", "-L", str(libraries)]
+        return [*self.programs, "-cpu", "cortex-a72", "-L", str(self.system)]
+
+    def set_up(self) -> None:
+        super().set_up()
+        for name in "libstdc++.so.6", "libgcc_s.so.1":  # which wheels expect of the system
+            (self.system / "lib64" / name).symlink_to(self.prefix / "lib" / name)
+        # With this machine's own, LLVM would not know the processor, and ONNX Runtime would crash.
+        cores = (f"processor\t: {core}\n{self.description}\n" for core in range(os.cpu_count()))
+        (self.system / "proc").mkdir()
+        (self.system / "proc/cpuinfo").write_text("".join(cores))
 
 
 class WithoutAvx(Emulated):

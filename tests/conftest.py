@@ -1,3 +1,4 @@
+import errno
 import os
 import subprocess
 from pathlib import Path
@@ -26,6 +27,9 @@ for name in ["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"]:
 for name in [name for name in os.environ if name.startswith("MLFLOW_")]:
     del os.environ[name]
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = os.environ["DO_NOT_TRACK"] = "true"
+
+# Nor must ONNX Runtime, whose wheels send events to Microsoft unless this is set.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 graphs.watchers.append(verifier.verify)
 
@@ -137,6 +141,17 @@ def holder(monkeypatch):
     """Another program, which holds files open as it can on Windows."""
     yield (program := Holder(monkeypatch))
     program.let_go()
+
+
+@pytest.fixture
+def no_locks(monkeypatch):
+    """A file system that has no locks to give, as some on a network."""
+
+    def refuse(*arguments):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    call = "fcntl.flock" if os.name == "posix" else "filelock.WindowsFileLock._acquire"
+    monkeypatch.setattr(call, refuse)
 
 
 @pytest.fixture

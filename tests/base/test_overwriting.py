@@ -48,6 +48,8 @@ def test_a_mixture_is_refused_with_its_repair(tmp_path, owner, file):
         (None, ["nevel==7"]),
         ({"url": "file:///a%20b", "dir_info": {"editable": True}}, ["--editable", f"{os.sep}a b"]),
         ({"url": "file:///nevel.whl", "archive_info": {}}, [f"{os.sep}nevel.whl"]),
+        ({"url": "file://localhost/n", "dir_info": {}}, [f"{os.sep}n"]),
+        ({"url": "file://server/share/n", "dir_info": {}}, [os.path.normpath("//server/share/n")]),
         ({"url": "file:///n", "vcs_info": {"vcs": "git", "commit_id": "c1"}}, ["git+file:///n@c1"]),
     ],
 )

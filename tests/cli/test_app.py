@@ -57,7 +57,6 @@ def unread():
         yield pipe
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="its pipes fail with another error")
 def test_a_closed_pipe_ends_a_command_in_silence(capsys, unread):
     with contextlib.redirect_stdout(unread):
         assert main(["version"]) == 141

@@ -1,6 +1,5 @@
 """Downloads that break off, from a server on loopback."""
 
-import errno
 import os
 import subprocess
 import sys
@@ -18,8 +17,6 @@ from tests.data.serving import FOR_GOOD, hosting
 from tests.links import needs_links
 
 CONTENT = np.random.default_rng(0).bytes(50_000)
-
-needs_locks = pytest.mark.posix("on Windows, each call fetches for itself, from the beginning")
 
 
 @pytest.fixture(autouse=True)
@@ -62,7 +59,6 @@ def test_one_call_outlasts_broken_connections(host, get, tmp_path, seed):
 
 
 @pytest.mark.parametrize("header", ["ETag", "Last-Modified"])
-@needs_locks
 def test_the_next_call_asks_only_for_the_rest(host, get, break_off, tmp_path, header):
     host.version_header = header
     break_off()
@@ -74,14 +70,12 @@ def test_the_next_call_asks_only_for_the_rest(host, get, break_off, tmp_path, he
 
 @pytest.mark.parametrize("size", [100, 50_000])
 @pytest.mark.parametrize("heeds_if_range", [True, False])
-@needs_locks
 def test_two_versions_are_never_joined(host, get, break_off, heeds_if_range, size):
     break_off()
     host.files["/a"], host.if_range = CONTENT[::-1][:size], heeds_if_range
     assert get() == CONTENT[::-1][:size]
 
 
-@needs_locks
 def test_a_part_from_another_address_is_not_continued(host, get, break_off):
     break_off()
     host.files["/b"] = CONTENT
@@ -89,7 +83,6 @@ def test_a_part_from_another_address_is_not_continued(host, get, break_off):
     assert host.starts == [0]
 
 
-@needs_locks
 def test_a_server_without_ranges_sends_it_all_again(host, get, break_off):
     break_off()
     host.ranges = False
@@ -104,7 +97,6 @@ def test_a_part_of_no_known_version_is_dropped(host, get, tmp_path, change):
     assert not os.listdir(tmp_path)
 
 
-@needs_locks
 def test_a_file_that_is_gone_takes_its_part_along(host, get, break_off, tmp_path):
     break_off()
     host.files.clear()
@@ -124,7 +116,6 @@ def test_the_old_file_stays_until_the_new_one_is_whole(get, break_off, tmp_path)
     assert (tmp_path / "old").stat().st_mode & 0o777 == 0o600
 
 
-@needs_locks
 def test_a_killed_download_is_resumed(host, get, tmp_path):
     killed = threading.Event()
     host.before_the_end = lambda: killed.wait(60)
@@ -141,7 +132,6 @@ def test_a_killed_download_is_resumed(host, get, tmp_path):
     assert host.starts == [0, len(CONTENT) - 1]
 
 
-@needs_locks
 def test_of_several_callers_one_fetches(host, get, tmp_path):
     host.before_the_end = lambda: time.sleep(0.2)
     with ThreadPoolExecutor(4) as pool:
@@ -150,12 +140,7 @@ def test_of_several_callers_one_fetches(host, get, tmp_path):
     assert os.listdir(tmp_path) == ["a.bin"]
 
 
-def test_without_locks_nothing_is_kept_between_calls(host, get, tmp_path, monkeypatch):
-    def refuse(*arguments):
-        raise OSError(errno.ENOLCK, "No locks available")
-
-    if os.name == "posix":  # Windows is always without
-        monkeypatch.setattr("fcntl.flock", refuse)
+def test_without_locks_nothing_is_kept_between_calls(host, get, tmp_path, no_locks):
     host.cuts = [100, *FOR_GOOD]
     with pytest.raises(OSError, match=r"did not arrive\.$"):
         get()

@@ -36,8 +36,8 @@ def test_class_folders_are_numbered_in_order_and_shuffled(root, capsys, caplog):
     assert [record.image for record in records[:3]] == list(FILES.values())[:3]
     assert records[3].image.startswith(b"\x89PNG")
     np.testing.assert_array_equal(decoded(records[3].image), scene(10, 12, 4))
-    assert capsys.readouterr().out == "Packed 4 images of 2 classes into out/a.rec.\n"
-    assert "class folder: 'dog/notes.txt'." in caplog.text
+    assert capsys.readouterr().out == f"Packed 4 images of 2 classes into out{os.sep}a.rec.\n"
+    assert f"class folder: {os.path.join('dog', 'notes.txt')!r}." in caplog.text
     shuffled = pack("images")
     assert records != shuffled == pack("images") and set(shuffled) == set(records)
 
@@ -85,7 +85,7 @@ def test_a_bad_list_leaves_the_older_files_as_they_were(root, capsys, lines, mes
     (root / "cut.jpg").write_bytes(FILES["cat/1.JPG"][:-99])
     (root / "a.lst").write_text(lines)
     assert main(["pack", "images/a.lst", "out/a.rec"]) == 255
-    assert message in capsys.readouterr().err
+    assert message.replace("/", os.sep) in capsys.readouterr().err
     assert list(RecordFile("out/a.rec", "out/a.idx")) == before
     assert len(list((root.parent / "out").iterdir())) == 2
 

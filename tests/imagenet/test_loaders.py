@@ -238,8 +238,8 @@ def test_label_arrays_and_empty_files(tmp_path, caplog):
     assert caplog.text.count("key 1 at offset 0: it has 2 labels") == 1
     with pytest.raises(RecordError, match="key 1 at offset 0: it has 2 labels"):
         next(loaders(rec, "mxnet")[1])
-    with pytest.raises(DataError, match=r"a\.rec has no records"):
-        loaders(packed(rec, []))
+    with pytest.raises(DataError, match=r"b\.rec has no records"):
+        loaders(packed(tmp_path / "b.rec", []))
 
 
 @pytest.mark.parametrize(

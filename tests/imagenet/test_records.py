@@ -102,7 +102,7 @@ def test_damage_is_named_with_its_place(small, at, word, cause):
 @pytest.mark.parametrize("positional_reads", [True, False])
 def test_a_file_that_shrinks_while_it_is_open_is_an_error(small, monkeypatch, positional_reads):
     if not positional_reads:
-        monkeypatch.delattr(os, "pread")
+        monkeypatch.delattr(os, "pread", raising=False)
     file = RecordFile(*small)
     os.truncate(small[0], 100)
     assert file[1].id == 6

@@ -171,6 +171,16 @@ def test_a_cache_is_made_on_first_use_and_then_stands_for_the_csv(shop, text, ex
         assert batches.next()[0].ravel().tolist() == shop.X[:2].tolist()
 
 
+@pytest.mark.parametrize("explicit", [True, False])
+def test_a_cache_on_another_machine_s_drive_is_passed_over(shop, text, explicit):
+    drive = next(letter for letter in "QRSTUV" if not os.path.exists(f"{letter}:/"))
+    fields = f'"train.csv" cache_dir: "{drive}:/a/b.cache" create_cache_explicitly: {explicit}'
+    info, before = load(io.StringIO(text.replace('"train.csv"', fields))), sorted(os.listdir())
+    with info.datasets["Training"].data_iterator() as batches:
+        assert batches.next()[0].ravel().tolist() == shop.X[:2].tolist()
+    assert sorted(os.listdir()) == before
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

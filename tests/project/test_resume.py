@@ -339,12 +339,7 @@ def test_a_lock_that_may_not_be_opened_is_left_alone(shop, monkeypatch):
     assert os.listdir("out") == [".nevel.lock"]
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="it has no flock")
-def test_a_run_needs_no_locks_of_its_file_system(shop, monkeypatch):
-    def refuse(*arguments):
-        raise OSError(errno.ENOLCK, "No locks available")
-
-    monkeypatch.setattr("fcntl.flock", refuse)
+def test_a_run_needs_no_locks_of_its_file_system(shop, no_locks):
     shop.train(shop.project(shop.optimizer()))
     assert Path("out/results.nnp").exists() and not list(Path("out").glob(".*"))
 

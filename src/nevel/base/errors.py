@@ -21,5 +21,5 @@ class Interrupted(KeyboardInterrupt):
 
 def listing(names: Sequence[str], most: int = 10) -> str:
     """`names` for a message, which a long list should not drown."""
-    shown = ", ".join(map(repr, names[:most]))
+    shown = ", ".join(map(repr, names[:most])).replace("\\\\", "\\")  # as Windows shows paths
     return f"{shown} and {len(names) - most} more" if len(names) > most else shown or "none"

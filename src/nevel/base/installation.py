@@ -67,5 +67,6 @@ def source() -> list[str]:
     if repository := record.get("vcs_info"):
         return [f"{repository['vcs']}+{record['url']}@{repository['commit_id']}"]
     url = urlsplit(record["url"])
-    place = url2pathname(url.path) if url.scheme == "file" else urlunsplit(url)
+    server = "" if url.netloc in ("", "localhost") else f"//{url.netloc}"  # of a shared folder
+    place = url2pathname(server + url.path) if url.scheme == "file" else urlunsplit(url)
     return ["--editable", place] if record.get("dir_info", {}).get("editable") else [place]

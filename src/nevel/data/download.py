@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import sys
 from pathlib import Path
 from typing import BinaryIO
 from urllib import parse
@@ -48,8 +47,7 @@ def _in_data_home(url: str, replace: bool) -> Path:
     plain, apart = home / name, home / "by_address" / source[:16] / name
     note = _Note(home / ".sources" / name)
     if replace or not (plain.exists() or apart.exists()):
-        with note.reserved():
-            transfer(url, plain, replace, check=lambda whole: note.write(source, whole))
+        transfer(url, plain, replace, check=lambda whole: note.write(source, whole))
         if replace:
             held.remove(apart)
     if not apart.exists():
@@ -78,14 +76,6 @@ class _Note:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-
-    def reserved(self) -> contextlib.AbstractContextManager[object]:
-        """On Windows a transfer takes no lock, so two could mix up their files and notes."""
-        if sys.platform != "win32":
-            return contextlib.nullcontext()
-        import filelock
-
-        return filelock.FileLock(self._path.with_name(".locks") / self._path.name)
 
     def source_of(self, file: Path) -> str | None:
         with contextlib.suppress(FileNotFoundError):

@@ -24,6 +24,8 @@ from nevel.formats.errors import naming_file
 Check = Callable[[Path], None]
 
 _PARTIAL, _OUT_OF_RANGE = 206, 416
+_WINDOWS = sys.platform == "win32"  # it neither renames nor deletes a file that is open
+_WAITING = "Waiting for another download of the same file."
 _RANGE = re.compile(r"bytes (\d{1,19})-\d+/(\d{1,19})")
 
 
@@ -95,7 +97,7 @@ class _Part:
         held.remove(self._note)
         self.file.flush()
         os.fsync(self.file.fileno())
-        if not self._shared:  # Windows renames no file that is open
+        if _WINDOWS:
             self.file.close()
         if check:
             check(self.path)
@@ -105,7 +107,7 @@ class _Part:
     def discard(self) -> None:
         if not self._gone:
             held.remove(self._note)
-            if not self._shared:
+            if _WINDOWS:
                 with contextlib.suppress(OSError):
                     self.file.close()
             held.discard(self.path)
@@ -129,21 +131,38 @@ def digest(text: str) -> str:
 def _claimed(target: Path) -> Iterator[_Part]:
     """The part of `target`, once nobody else has it. Without locks, a new one of our own."""
     path = _part_path(target)
-    shared = _open_locked(path)
-    if shared is None:
-        path = path.with_suffix(f".{os.urandom(6).hex()}.part")
-    # An error names the usual part, which the caller knows to be a stand-in for its file.
-    with naming_file(_part_path(target), instead_of=path), shared or open(path, "xb") as file:
+    with contextlib.ExitStack() as stack:
+        shared = _open_behind_lock(path, stack) if _WINDOWS else _open_locked(path)
+        if shared is None:
+            path = path.with_suffix(f".{os.urandom(6).hex()}.part")
+        # An error names the usual part, which the caller knows to be a stand-in for its file.
+        stack.enter_context(naming_file(_part_path(target), instead_of=path))
+        file = stack.enter_context(shared or path.open("xb"))
         part = _Part(path, file, shared is not None)
+        stack.callback(part.leave)
+        yield part
+
+
+def _open_behind_lock(path: Path, stack: contextlib.ExitStack) -> BinaryIO | None:
+    """A part that must be closed early is locked through a file of its own, until `stack` ends."""
+    import filelock
+
+    lock = filelock.FileLock(path.with_suffix(".lock"))
+    try:
+        path.parent.stat()  # filelock would make a missing folder
         try:
-            yield part
-        finally:
-            part.leave()
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            logger.info(_WAITING)
+            lock.acquire()
+    except OSError as error:
+        logger.debug("%s cannot be locked: %s", path, error)
+        return None
+    stack.callback(lock.release)
+    return held.patiently(lambda: path.open("ab"), path)
 
 
 def _open_locked(path: Path) -> BinaryIO | None:
-    if sys.platform == "win32":  # it cannot rename a part that is open, and so still locked
-        return None
     import filelock
 
     while True:
@@ -152,7 +171,7 @@ def _open_locked(path: Path) -> BinaryIO | None:
             file = stack.enter_context(open(os.open(path, flags, 0o666), "ab"))
             try:
                 if not filelock.lock_descriptor(file.fileno(), blocking=False):
-                    logger.info("Waiting for another download of the same file.")
+                    logger.info(_WAITING)
                     filelock.lock_descriptor(file.fileno())
             except OSError as error:
                 logger.debug("%s cannot be locked: %s", path, error)

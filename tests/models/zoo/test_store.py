@@ -23,7 +23,7 @@ def published(tmp_path):
 
 def test_a_model_is_fetched_once_though_the_connection_breaks(host, home, published):
     host.files[ADDRESS], host.cuts = published, [500, *FOR_GOOD]
-    with pytest.raises(OSError, match=r"500 bytes.*copy it to .*imagenet/NIN\.nnp"):
+    with pytest.raises(OSError, match=r"500 bytes.*copy it to .*imagenet.NIN\.nnp"):
         NIN()
     assert not list(home.rglob("*.nnp"))
     assert NIN()().shape == NIN()().shape == (1, 5)

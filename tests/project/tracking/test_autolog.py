@@ -44,6 +44,7 @@ def test_any_name_gets_a_metric_of_its_own(mlflow, autolog, metrics):
     # A number ends each, as a store of files cannot have both `a` and `a/b`.
     names = {"".join(rng.choice(list("a/.%(: é"), rng.integers(6))) + str(n) for n in range(40)}
     names |= {"", ".", "..", "../up", "end/", "top (%)", "top [%]", "n" * 251, "n" * 252}
+    names |= {"last", "last.", "last "}  # one file, to Windows
     autolog.autolog()
     for number, name in enumerate(sorted(names)):
         monitor.MonitorSeries(name, verbose=False).add(0, number)

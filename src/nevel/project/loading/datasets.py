@@ -1,8 +1,9 @@
 """A dataset that a project names. Nothing that it points to is opened until it is iterated."""
 
 import dataclasses
+import os
 from collections.abc import Iterable
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from numpy.random import RandomState
 
@@ -42,9 +43,17 @@ class Dataset:
     def _file(self) -> str:
         return locate(self.uri, self.home)
 
+    @property
+    def _cache(self) -> str:
+        """Empty if `cache_dir` is on a drive of the machine that the project came from."""
+        path = PureWindowsPath(self.cache_dir)
+        is_of_windows = path.is_absolute() and not self.cache_dir.startswith("/")
+        is_here = os.path.exists(path.anchor) or os.path.exists(self.cache_dir)
+        return "" if is_of_windows and not is_here else self.cache_dir
+
     def _iterate(self) -> DataIterator:
         for each in self._sharers:
-            if each.cache_dir and each.create_cache_explicitly and each._must_read_csv():
+            if each._cache and each.create_cache_explicitly and each._must_read_csv():
                 creator = CreateCache(each._file, RandomState(each.dataset_index), each.shuffle)
                 creator.create(each.cache_dir, normalize=False)
                 each.overwrite_cache = False
@@ -53,7 +62,7 @@ class Dataset:
             return data_iterator_cache(self.cache_dir, *order, normalize=self.normalize)
         self.overwrite_cache = False
         return data_iterator_csv_dataset(
-            self._file, *order, normalize=self.normalize, cache_dir=self.cache_dir or None
+            self._file, *order, normalize=self.normalize, cache_dir=self._cache or None
         )
 
     def _must_read_csv(self) -> bool:

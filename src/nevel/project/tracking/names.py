@@ -4,8 +4,8 @@ import os
 import re
 import zlib
 
-_COLON = "" if os.name == "nt" else ":"
-_REFUSED = re.compile(rf"[^\w. {_COLON}-]|^\.\.|^\.?$")
+_ON_WINDOWS = r"|:|[. ]$" if os.name == "nt" else ""
+_REFUSED = re.compile(rf"[^\w. :-]|^\.\.|^\.?${_ON_WINDOWS}")
 _LONGEST, _CHECKSUM = 250, len("-01234567")
 
 
