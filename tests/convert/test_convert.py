@@ -10,6 +10,7 @@ import yaml
 from onnx.helper import make_node
 
 import nnabla as nn
+from nevel import load
 from nevel.convert.onnx import EXPORT_RULES
 from nevel.formats.model import read_model, write_model
 from nevel.ops import REGISTRY
@@ -17,7 +18,7 @@ from nnabla.utils import converter
 from nnabla.utils.cli.convert import add_convert_command
 from nnabla.utils.cli.optimize_model import add_optimize_command
 from tests.convert import operators_table
-from tests.convert.models import kinds, nevel, noise, run, saved
+from tests.convert.models import kinds, nevel, noise, run, saved, small_net
 from tests.convert.onnx.running import write_onnx
 
 X = {"x0": noise(4, 2, 6, 6)}
@@ -68,6 +69,18 @@ def test_files_are_parted_and_merged_again(flags, member):
     assert nevel("convert", *flags, "net.nntxt", "values.h5", "new/o.nnp") == 0
     assert zipfile.ZipFile("new/o.nnp").namelist() == ["nnp_version.txt", "network.nntxt", *member]
     assert_same("new/o.nnp")
+
+
+@pytest.mark.parametrize("output", ["o.onnx", "o.nnb"])
+def test_one_network_is_not_given_the_weights_of_another_with_its_name(output, capsys):
+    saved(Path("other.nnp"), lambda x: -small_net(x), seed=1)
+    assert nevel("convert", "m.nnp", "other.nnp", output) != 0
+    assert "Different networks are called 'net'" in capsys.readouterr().err
+    assert not Path(output).exists()
+    assert nevel("convert", "other.nnp", "other.h5") == 0
+    assert nevel("convert", "m.nnp", "other.h5", output) == 0
+    negated = run("other.nnp", feeds := {"x0": X["x0"][:1]})["y0"]
+    np.testing.assert_allclose(load(output)(feeds["x0"]), -negated, 1e-4, 1e-6)
 
 
 def test_loops_are_written_out_and_absent_weights_initialized_on_request():

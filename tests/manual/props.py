@@ -36,6 +36,7 @@ COPIES = {
     "weights.h5": ["init.h5", "ours.h5", "theirs.h5"],
     "results.nnp": [
         "result.nnp",
+        "build/demo/results/results.nnp",
         "model.nnp",
         "before.nnp",
         "digits.files/20210411_024554/results.nnp",

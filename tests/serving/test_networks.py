@@ -122,7 +122,7 @@ def test_threads_is_the_most_that_work_on_a_call(tmp_path, last, use_tier, monke
 def test_the_weights_of_the_file_are_let_go(monkeypatch):
     stored = [model_of(small_net, (4, 2, 6, 6))]
     originals = [weakref.ref(each.array) for each in stored[0].parameters.values()]
-    monkeypatch.setitem(networks.READERS, ".nnp", lambda path: stored.pop())
+    monkeypatch.setattr(networks, "read_model", lambda path: stored.pop())
     model = nevel.load("m.nnp")
     first = model(x := noise(3, 2, 6, 6))
     gc.collect()
@@ -342,7 +342,7 @@ def test_every_function_gives_its_reference_s_results(use_tier, monkeypatch):
     rows = {row.op: row for row in ROWS if all(each.dtype == "float32" for each in row.inputs)}
     assert len(rows) > 200
     for row in rows.values():
-        monkeypatch.setitem(networks.READERS, ".nnp", lambda path, row=row: model_of_row(row))
+        monkeypatch.setattr(networks, "read_model", lambda path, row=row: model_of_row(row))
         model, arrays = nevel.load("m.nnp"), row.arrays()
         outputs = model.run({name: arrays[int(name[1:])] for name in model.inputs})
         for found, expected in zip(outputs.values(), row.expected(arrays), strict=True):

@@ -1,4 +1,4 @@
-"""One model while another thread is in the middle of compiling it."""
+"""One model in several threads and processes, also while one of them is compiling it."""
 
 import os
 import subprocess
@@ -7,9 +7,11 @@ import sys
 import numpy as np
 import pytest
 
+import nnabla.functions as F
 from nevel.engine import weights
 from nevel.engine.compiled import Compiled, Runtime
 from nevel.engine.formula import FLOAT
+from tests.convert.models import saved
 from tests.serving.onnx_models import normal, write
 
 
@@ -64,3 +66,28 @@ os.wait()
     environment = os.environ | {"NEVEL_ENGINE": "interpret"}
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
     assert done.stdout == "[-2. -3.] True\n"
+
+
+@pytest.mark.posix("it forks")
+def test_forked_workers_draw_numbers_of_their_own(tmp_path):
+    source = """
+import os, sys
+import nevel
+
+for model in map(nevel.load, sys.argv[1:]):
+    model([[1] * 64])
+    for worker in range(2):
+        if os.fork() == 0:
+            print(model([[1] * 64]).tolist(), flush=True)
+            os._exit(0)
+        os.wait()
+    print(model([[1] * 64]).tolist(), flush=True)
+"""
+    paths = [
+        write(tmp_path, "(float[1, 64] x) => (float[1, 64] y) { y = RandomUniformLike(x) }"),
+        saved(tmp_path / "traced.nnp", F.dropout, (1, 64)),
+        saved(tmp_path / "interpreted.nnp", lambda x: F.nonzero(F.dropout(x)), (1, 64)),
+    ]
+    environment = os.environ | {"NEVEL_ENGINE": "interpret"}
+    lines = subprocess.check_output([sys.executable, "-c", source, *paths], env=environment)
+    assert len(set(lines.splitlines())) == 9

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--config",
         type=Path,
         required=True,
-        help="an .nnp, .nntxt, .sdcproj, .onnx or .nnb file",
+        help="an .nnp, .nntxt, .sdcproj, .onnx, .tflite or .nnb file",
     )
     add("-d", "--dataset", required=True, help="the dataset's CSV file or cache folder")
     add("-o", "--outdir", type=Path, required=True, help="the folder for the results")

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--config",
         type=Path,
         required=True,
-        help="an .nnp, .nntxt, .prototxt, .onnx or .nnb file",
+        help="an .nnp, .nntxt, .sdcproj, .onnx, .tflite or .nnb file",
     )
     add("-p", "--param", type=Path, help="weights to use: .h5, .protobuf or .nnp")
     add("-o", "--output", type=Path, help="how the files' names start; without it, print JSON")

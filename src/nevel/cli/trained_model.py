@@ -1,8 +1,9 @@
-"""The model of `forward`, `infer`, `latency` and `profile`, which may be an ONNX file."""
+"""The model of `forward`, `infer`, `latency` and `profile`, which need not be a project."""
 
 from __future__ import annotations
 
 import argparse
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,9 +14,16 @@ if TYPE_CHECKING:
     from nevel.project import Project
 
 
-def is_onnx(path: Path, arguments: argparse.Namespace) -> bool:
-    """Whether `path` names an ONNX file. A flag that has no meaning for its kind is refused."""
-    found = path.suffix.lower() == ".onnx"
+def is_onnx(path: Path, arguments: argparse.Namespace, others: Collection[str] = ()) -> bool:
+    """Whether `path` names an ONNX file. A flag that has no meaning for its kind is refused.
+
+    So is an extension that is neither ONNX's, nor a project's, nor among the `others`.
+    """
+    from nevel.formats.model import FORMATS
+    from nevel.formats.streams import format_of
+    from nevel.models.sdcproj import SUFFIX
+
+    found = format_of(path, None, (*FORMATS, SUFFIX, ".onnx", *others)) == ".onnx"
     for flag in ("param",) if found else ("size", "value"):
         if getattr(arguments, flag, None):
             kind = "an" if found else "no"
@@ -48,13 +56,17 @@ def _opened(path: Path, arguments: argparse.Namespace) -> Project:
     from nevel.project.loaded_project import LoadedProject
     from nevel.project.nnb_project import NnbProject
 
-    if is_onnx(path, arguments):
+    if is_onnx(path, arguments, (".tflite", ".nnb")):
         expect_cpu(path, arguments)
         return LoadedProject.open(path, values_in(arguments))
-    if path.suffix.lower() != ".nnb":
+    if (suffix := path.suffix.lower()) not in (".tflite", ".nnb"):
         return Project.load(path, arguments.param, arguments.context)
     if arguments.param or arguments.context not in (None, "cpu"):
         raise NevelError(
             f"{path} runs as it is and on the CPU, so leave out --param and --context."
         )
-    return NnbProject.open(path, {})
+    if suffix == ".nnb":
+        return NnbProject.open(path, {})
+    from nevel.project.tflite_project import TfliteProject
+
+    return TfliteProject.open(path, {})

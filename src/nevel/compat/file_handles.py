@@ -16,7 +16,8 @@ from typing import IO, Any
 
 from nevel.formats import solver_state, streams
 from nevel.formats.errors import UnknownFormatError
-from nevel.formats.model import FORMATS, TEXT_FORMATS, Model, as_proto, read_model, write_model
+from nevel.formats.model import FORMATS, Model, as_proto, read_model, write_model
+from nevel.formats.streams import TEXT_FORMATS
 from nevel.graph import Variable
 from nevel.nn.parameters import parameter_scope
 from nevel.nn.parameters.files import install, snapshot

@@ -15,6 +15,7 @@ from numpy.random import RandomState
 
 from nevel.base.display import progress_display
 from nevel.base.errors import NevelError, listing
+from nevel.base.shapes import squeezed
 from nevel.convert import inference
 from nevel.convert.errors import ConversionError
 from nevel.data import CsvDataset
@@ -94,7 +95,7 @@ class Samples:
 
     def _take(self, name: str, rows: np.ndarray, place: str) -> np.ndarray:
         batch, shape = self._dataset.take(self._columns[name], rows), self._shapes[name]
-        if _squeezed(batch.shape) == _squeezed(shape):
+        if squeezed(batch.shape) == squeezed(shape):
             batch = batch.reshape(shape)
         elif len(shape) == 4 and not _fits(batch.shape, shape):
             is_last = _fits(batch.shape, (shape[0], *shape[2:], shape[1]))
@@ -222,7 +223,3 @@ def _open(path: str, columns: list[str], scaled: bool) -> Dataset | _ArrayFile:
 def _fits(found: Shape, wanted: Sequence[int | None]) -> bool:
     pairs = zip(found, wanted, strict=False)
     return len(found) == len(wanted) and all(size in (own, None) for own, size in pairs)
-
-
-def _squeezed(shape: Shape) -> list[int]:
-    return [size for size in shape if size != 1]

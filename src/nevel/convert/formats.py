@@ -102,9 +102,9 @@ def _write_tflite(model: Model, path: Path, options: Options) -> None:
 
 
 def _check_tflite_place(path: Path) -> None:
-    from nevel.convert.tflite.exporting import ends
+    from nevel.convert.tflite import layout
 
-    ends.check_place(path)
+    layout.check_place(path)
 
 
 READERS: dict[str, Reader] = {

@@ -31,10 +31,20 @@ def executors_of(model: Model) -> list[Message]:
     return [wiring.executor_for(loops.unroll(model.proto.network[0], brackets=False), "runtime")]
 
 
+def network_named(model: Model, name: str | None) -> Message | None:
+    """If merged files repeat a name, their weights are mixed, and neither network is safe."""
+    networks = [each for each in model.proto.network if each.name == name]
+    if any(each != networks[0] for each in networks[1:]):
+        raise ConversionError(
+            f"Different networks are called {name!r}. To take only the weights of a file, "
+            "first convert it to an .h5 file."
+        )
+    return networks[0] if networks else None
+
+
 def network_of(model: Model, executor: Message) -> Message:
-    for network in model.proto.network:
-        if network.name == executor.network_name:
-            return network
+    if (network := network_named(model, executor.network_name)) is not None:
+        return network
     raise ConversionError(
         f"The executor {executor.name!r} runs the network {executor.network_name!r}, "
         "which the model lacks."

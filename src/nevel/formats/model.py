@@ -19,8 +19,8 @@ from nevel.formats.parameters import (
     parameters_to_proto,
 )
 from nevel.formats.solver_state import SavedState
+from nevel.formats.streams import TEXT_FORMATS
 
-TEXT_FORMATS = (".nntxt", ".prototxt")
 BINARY_FORMATS = (".h5", ".protobuf")
 FORMATS = (".nnp", *BINARY_FORMATS, *TEXT_FORMATS)
 

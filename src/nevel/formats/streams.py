@@ -14,6 +14,8 @@ from nevel.formats.errors import UnknownFormatError
 StrPath: TypeAlias = str | os.PathLike[str]
 File: TypeAlias = StrPath | IO[Any]
 
+TEXT_FORMATS = (".nntxt", ".prototxt")
+
 
 def as_list(files: File | Iterable[File]) -> list[File]:
     """One file or several, as a list. A name and a file object are iterable too."""

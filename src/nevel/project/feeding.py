@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from nevel.base.shapes import squeezed
 from nevel.engine import indices
 from nevel.engine.formula import INDEX
 from nevel.project.errors import ProjectError
@@ -24,8 +25,8 @@ def _fitted(name: str, array: np.ndarray, port: Port) -> np.ndarray:
     wanted = port.shape
     if wanted and isinstance(wanted[0], str):
         wanted = len(np.atleast_1d(array)), *wanted[1:]
-    sizes = [size for size in array.shape if size != 1]
-    if _matches(tuple(sizes), tuple(size for size in wanted if size != 1)):
+    sizes = list(squeezed(array.shape))
+    if _matches(tuple(sizes), squeezed(wanted)):
         return array.reshape([1 if size == 1 else sizes.pop(0) for size in wanted])
     raise ProjectError(f"a batch of {name!r} has shape {array.shape}, but the model takes {port}.")
 

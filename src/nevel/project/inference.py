@@ -10,6 +10,7 @@ import numpy as np
 
 from nevel.base.errors import listing
 from nevel.base.file_names import as_file_name
+from nevel.base.shapes import squeezed
 from nevel.data.loaders import LOADERS, load_audio, load_image, opened
 from nevel.data.locations import extension
 from nevel.formats.atomic import atomic_write
@@ -135,7 +136,7 @@ def _type_in_name(file: Path) -> str:
 def as_samples(origin: str, array: np.ndarray, shape: SampleShape | None) -> np.ndarray:
     """`array` as samples of `shape`. Flat numbers are cut to size; anything else must match."""
     sizes = array.shape if shape is None else _closed(shape, array.shape)
-    given, wanted = ([size for size in each if size != 1] for each in (array.shape, sizes))
+    given, wanted = squeezed(array.shape), squeezed(sizes)
     is_flat = array.ndim == 1 and array.size and array.size % math.prod(sizes) == 0
     if not array.size or not (is_flat or wanted in (given, given[1:])):
         raise ProjectError(

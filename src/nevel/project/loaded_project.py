@@ -28,10 +28,14 @@ class LoadedProject(Project):
     rows_of_a_dataset: ClassVar[int] = 1
     """How many to take at a time, where the batch size is open and none is asked for."""
 
+    @staticmethod
+    def model_in(path: Path) -> nevel.serving.Model:
+        return nevel.serving.load(path)
+
     @classmethod
     def open(cls, path: Path, values: Mapping[str, np.ndarray]) -> Self:
         """Images are scaled, unless all that the model takes from them are integers."""
-        loaded = nevel.serving.load(path)
+        loaded = cls.model_in(path)
         if unknown := [name for name in values if name not in loaded.inputs]:
             raise ProjectError(
                 f"{path} has no input {listing(unknown)}, only {listing(list(loaded.inputs))}."

@@ -4,6 +4,7 @@ import dataclasses
 
 from nevel.base.errors import listing
 from nevel.base.logger import logger
+from nevel.base.shapes import squeezed
 from nevel.data.cached import Dataset
 from nevel.project.errors import ProjectError
 from nevel.project.executor import Executor, Output
@@ -25,7 +26,9 @@ class NnbProject(LoadedProject):
         spare = [name for name in dataset.variables if name not in sources]
         for name in (each for each in self.inputs if each not in sources):
             shape = (self.inputs[name].shape or ())[1:]
-            fitting = [each for each in spare if _fits(dataset.take(each, [0]).shape, shape)]
+            fitting = [
+                each for each in spare if squeezed(dataset.take(each, [0]).shape) == squeezed(shape)
+            ]
             if not fitting:
                 raise ProjectError(
                     f"its input {name!r} takes samples of shape {shape}, and {dataset.path} has "
@@ -35,7 +38,3 @@ class NnbProject(LoadedProject):
             spare.remove(fitting[0])
             logger.info("The input %r takes %r from the dataset.", name, fitting[0])
         return sources
-
-
-def _fits(given: tuple[int, ...], wanted: tuple[int | str, ...]) -> bool:
-    return [size for size in given if size != 1] == [size for size in wanted if size != 1]

@@ -5,6 +5,7 @@ import os
 
 from nevel.base.threads import MOST
 from nevel.engine.compiled import Runtime
+from nevel.formats.streams import TEXT_FORMATS, format_of
 from nevel.serving.errors import LoadError
 from nevel.serving.model import Model, Runner
 
@@ -33,7 +34,8 @@ def load(
     if precision not in ("float32", "bfloat16"):
         raise LoadError(f"`precision` must be 'float32' or 'bfloat16', not {precision!r}.")
     runtime = Runtime(threads, precision == "bfloat16")
-    if (opener := _WITHOUT_EXECUTORS.get(os.path.splitext(name)[1].lower())) is None:
+    kind = format_of(name, None, (".nnp", ".protobuf", *TEXT_FORMATS, *_WITHOUT_EXECUTORS))
+    if (opener := _WITHOUT_EXECUTORS.get(kind)) is None:
         return Model(name, _network_runner(name, executor, runtime))
     if executor is not None:
         raise LoadError(f"{name}: its format has no executors, so leave `executor` out.")
@@ -61,9 +63,10 @@ def _nnb_runner(path: str, runtime: Runtime) -> Runner:
 
 
 def _tflite_runner(path: str, runtime: Runtime) -> Runner:
+    from nevel.convert.tflite.reading import read_graph
     from nevel.serving.tflite import TfliteRunner
 
-    return TfliteRunner(path, runtime)
+    return TfliteRunner(read_graph(path), path, runtime)
 
 
 _WITHOUT_EXECUTORS = {

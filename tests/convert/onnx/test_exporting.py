@@ -180,3 +180,14 @@ assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
     assert len(read_model(tmp_path / "back.nnp").parameters) == 8
+
+
+def test_merged_networks_may_share_a_name_only_if_they_are_the_same(path):
+    x = nn.Variable((1, 3))
+    first, same, other = (model_of({"x": x}, {"y": x * factor}) for factor in (2, 2, 5))
+    first.proto.MergeFrom(same.proto)
+    export_onnx(first, path)
+    first.proto.MergeFrom(other.proto)
+    with pytest.raises(ConversionError, match="Different networks are called"):
+        export_onnx(first, path)
+    assert on_runtime(path, {"x": normal(1, 3)})[0].tolist() == (normal(1, 3) * 2).tolist()

@@ -3,13 +3,12 @@
 from typing import TYPE_CHECKING
 
 from nevel.convert.errors import ConversionError, UnsupportedError
-from nevel.convert.onnx.importing import IMPORT_OPSETS, IMPORT_RULES, import_onnx
+from nevel.convert.onnx.importing import IMPORT_RULES, import_onnx
 
 __all__ = [
     "DEFAULT_OPSET",
     "EXPORT_OPSETS",
     "EXPORT_RULES",
-    "IMPORT_OPSETS",
     "IMPORT_RULES",
     "ConversionError",
     "UnsupportedError",

@@ -5,7 +5,8 @@ from typing import Any
 
 from nevel.formats import streams
 from nevel.formats.messages import Message
-from nevel.formats.model import TEXT_FORMATS, Model, as_proto, write_model
+from nevel.formats.model import Model, as_proto, write_model
+from nevel.formats.streams import TEXT_FORMATS
 from nevel.graph import Variable
 from nevel.models.nnp.contents import contents_to_model
 from nevel.nn.parameters import get_parameters

@@ -4,26 +4,18 @@
 one program or, where no program could follow it, `interpreted`.
 """
 
-from collections.abc import Callable
-
 from nevel.base.errors import GraphError
 from nevel.engine.compiled import Runtime
 from nevel.formats.errors import ModelError
 from nevel.formats.loops import unroll_all
-from nevel.formats.model import TEXT_FORMATS, Model, read_model
-from nevel.formats.streams import format_of
+from nevel.formats.model import read_model
 from nevel.serving.errors import LoadError
 from nevel.serving.networks.choice import chosen_executor, network_of
 from nevel.serving.networks.runner import NetworkRunner
 
-READERS: dict[str, Callable[[str], Model]] = {
-    **dict.fromkeys((".nnp", ".protobuf", *TEXT_FORMATS), read_model),
-}
-"""For each format that holds a network with its weights."""
-
 
 def open_network(path: str, executor: str | None, runtime: Runtime) -> NetworkRunner:
-    model = READERS[format_of(path, None, [*READERS, ".onnx", ".tflite", ".nnb"])](path)
+    model = read_model(path)
     place, proto = path, unroll_all(model.proto)
     try:
         chosen = chosen_executor(proto, executor)

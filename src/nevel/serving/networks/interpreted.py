@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 
 import numpy as np
-from numpy.random import RandomState
 
 from nevel.base.threads import own_count
 from nevel.engine.array import Context
@@ -11,16 +10,15 @@ from nevel.graph import Function, Variable, modes
 from nevel.graph.nodes import as_tuple
 from nevel.models.nnp.network import FLAT_OPS
 from nevel.ops.control import sink
+from nevel.serving import randomness
 from nevel.serving.networks.recipe import Recipe
 
 Arrays = Mapping[str, np.ndarray]
 
 
 class Interpreted:
-    def __init__(
-        self, recipe: Recipe, weights: Arrays, rng: RandomState, threads: int | None
-    ) -> None:
-        self._recipe, self._weights, self._rng, self._threads = recipe, weights, rng, threads
+    def __init__(self, recipe: Recipe, weights: Arrays, threads: int | None) -> None:
+        self._recipe, self._weights, self._threads = recipe, weights, threads
         self._learning = {
             n for step in recipe.steps if step.op.backward_effects for n in step.inputs
         }
@@ -46,7 +44,7 @@ class Interpreted:
         for step in self._recipe.steps:
             arguments = step.arguments(batch)
             if arguments.get("seed") == -1 or step.outputs[0] in seeded:
-                arguments["seed"] = self._rng.randint(2**31)
+                arguments["seed"] = randomness.stream().randint(2**31)
             elif "seed" in arguments:  # which would give every pass the same numbers
                 seeded.add(step.outputs[0])
             inputs = [variables[name] for name in step.inputs]

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import RandomState
 
 from nevel.base.errors import GraphError, listing
+from nevel.base.shapes import squeezed
 from nevel.engine.compiled import Runtime
 from nevel.engine.formula import FLOAT
 from nevel.formats import limits
@@ -14,6 +15,7 @@ from nevel.formats.errors import ModelError
 from nevel.formats.messages import Message
 from nevel.formats.parameters import SavedParameter
 from nevel.models.nnp.initial import initial_values
+from nevel.serving import randomness
 from nevel.serving.errors import InputError
 from nevel.serving.model import Port
 from nevel.serving.networks.interpreted import Interpreted
@@ -36,7 +38,7 @@ class NetworkRunner:
     ) -> None:
         """The network's loops must be unrolled."""
         self._recipe = recipe = Recipe(network, executor)
-        self._passes, self._rng = Passes.of(executor), RandomState()
+        self._passes = Passes.of(executor)
         if missing := [name for name in recipe.parameters if name not in parameters]:
             raise ModelError(f"there are no weights for {listing(missing)}.")
         weights = {name: np.asarray(parameters[name].array, FLOAT) for name in recipe.parameters}
@@ -49,13 +51,9 @@ class NetworkRunner:
         self._network: Traced | Interpreted
         if is_traceable(recipe, self._passes.number, weights):
             self._changed = changed_names(recipe, weights)
-            self._network = Traced(
-                recipe, weights, self._rng, runtime or Runtime(), bool(self._batch_axis)
-            )
+            self._network = Traced(recipe, weights, runtime or Runtime(), bool(self._batch_axis))
         else:
-            self._network = Interpreted(
-                recipe, weights, self._rng, runtime.threads if runtime else None
-            )
+            self._network = Interpreted(recipe, weights, runtime.threads if runtime else None)
         self._shares_inputs = len(recipe.fed) > len(self.inputs)
         self._order = [recipe.fed[name] for name in recipe.leaves if name in recipe.fed]
         is_bare = self._passes in ONCE and not (
@@ -95,7 +93,8 @@ class NetworkRunner:
         if recipe.buffers:
             given |= self._drawn(recipe.buffers, batch, RandomState(0))
         one_pass = self._network.start(given, batch)
-        return self._passes.run(lambda: one_pass(self._drawn(recipe.generators, batch, self._rng)))
+        rng = randomness.stream()
+        return self._passes.run(lambda: one_pass(self._drawn(recipe.generators, batch, rng)))
 
     def _drawn(
         self, initializers: Mapping[str, Message], batch: int, rng: RandomState
@@ -129,13 +128,9 @@ def _ports(recipe: Recipe) -> tuple[dict[str, Port], dict[str, Port]]:
     inputs: dict[str, Port] = {}
     for variable, name in recipe.fed.items():
         first, own = inputs.setdefault(name, port(variable, name)), port(variable, name)
-        if _squeezed(first) != _squeezed(own):
+        if squeezed(first.shape or ()) != squeezed(own.shape or ()):
             raise ModelError(f"{name!r} feeds variables of {first} and of {own}.")
     return inputs, {name: port(variable, name) for name, variable in recipe.outputs.items()}
-
-
-def _squeezed(port: Port) -> list[int | str]:
-    return [size for size in port.shape or () if size != 1]
 
 
 def _without_rows(name: str, port: Port) -> np.ndarray:

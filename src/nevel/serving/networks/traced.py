@@ -14,6 +14,7 @@ from nevel.engine.traces import Traces
 from nevel.engine.values import Value
 from nevel.ops.call import Call
 from nevel.ops.inlining import compiled, inline
+from nevel.serving import randomness
 from nevel.serving.networks.recipe import Recipe
 
 Arrays = Mapping[str, np.ndarray]
@@ -44,10 +45,8 @@ def is_traceable(recipe: Recipe, passes: int, weights: Arrays) -> bool:
 
 
 class Traced:
-    def __init__(
-        self, recipe: Recipe, weights: Arrays, rng: RandomState, runtime: Runtime, is_open: bool
-    ) -> None:
-        self._recipe, self._weights, self._rng, self._is_open = recipe, weights, rng, is_open
+    def __init__(self, recipe: Recipe, weights: Arrays, runtime: Runtime, is_open: bool) -> None:
+        self._recipe, self._weights, self._is_open = recipe, weights, is_open
         self._runtime, self._traces = runtime, Traces(self._trace, batches={0})
         self._given = [name for name in recipe.leaves if name not in weights]
         self._draws = any(step.op.drawer for step in recipe.steps)
@@ -76,7 +75,7 @@ class Traced:
 
     def _stream(self, call: Call) -> RandomState:
         seed = call.args.get("seed", -1)
-        return self._rng if seed == -1 else RandomState(seed % 2**32)
+        return randomness.stream() if seed == -1 else RandomState(seed % 2**32)
 
     def _trace(self, sizes: list[Any]) -> Compiled:
         recipe, batch = self._recipe, sizes[0] if sizes else self._recipe.batch_size

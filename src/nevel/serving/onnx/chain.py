@@ -34,7 +34,6 @@ class Shared:
 
     source: Source
     runtime: Runtime
-    generator: np.random.Generator
     hosting: Callable[[Shared, Node, Values], OnHost]
     batches: Collection[str] = ()
     """The names of the open sizes that are expected to be small."""
@@ -207,7 +206,7 @@ class _Stage:
         assert tracing.assumptions
         if not tracing.assumptions.pinned:  # otherwise it is about to be traced again
             shared = before.shared
-            self.computation = Computation(results, fed, shared.runtime, shared.generator)
+            self.computation = Computation(results, fed, shared.runtime)
 
     def outputs(self, results: list[np.ndarray]) -> list[Tensor]:
         described = zip(results, self._forms, self.computation.is_fresh, strict=True)

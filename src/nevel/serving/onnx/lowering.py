@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from nevel.base.ordering import sources_first
 from nevel.convert.onnx.importing.purpose import carrier
-from nevel.convert.onnx.importing.values import MOST_SIZES, Step, Value
+from nevel.convert.onnx.importing.values import MOST_SIZES, Step, Value, steps_behind
 from nevel.engine import values as engine
 from nevel.engine.compiled import Runtime
 from nevel.engine.primitives import Library
 from nevel.engine.sizes import evaluator, is_open
 from nevel.engine.vocabulary import concatenate, counted, library_call
 from nevel.ops.inlining import compiled
+from nevel.serving import randomness
 
 Source = Callable[[Sequence[np.ndarray], Sequence[int]], np.ndarray]
 """Gives an array from those at hand, and from the values of the unknowns."""
@@ -24,14 +24,12 @@ Source = Callable[[Sequence[np.ndarray], Sequence[int]], np.ndarray]
 class Computation:
     """Gives an array for each of `results`, from arrays for the outputs of the step `fed`."""
 
-    def __init__(
-        self, results: Sequence[Value], fed: Step, runtime: Runtime, generator: np.random.Generator
-    ) -> None:
+    def __init__(self, results: Sequence[Value], fed: Step, runtime: Runtime) -> None:
         made = {identity(y): y for y in results if y.step not in (None, fed) and 0 not in y.shape}
-        steps = list(sources_first(_steps(made.values()), lambda step: _steps(step.inputs)))
+        steps = steps_behind(made.values())
         read = [*made.values(), *(x for step in steps for x in step.inputs)]
         given = {(x.step, x.index): x for x in read if x.step and not x.step.emit}
-        self._inputs = [_given(x, fed, generator) for x in given.values()]
+        self._inputs = [_given(x, fed) for x in given.values()]
 
         def function(*inputs: engine.Value) -> list[engine.Value]:
             lowering = _Lowering(dict(zip(given, inputs, strict=True)), runtime)
@@ -57,16 +55,12 @@ def identity(x: Value) -> Hashable:
     return (x.step, x.index, x.dtype) if x.step else x
 
 
-def _steps(values: Iterable[Value]) -> list[Step]:
-    return [x.step for x in values if x.step]
-
-
-def _given(x: Value, fed: Step, generator: np.random.Generator) -> Source:
+def _given(x: Value, fed: Step) -> Source:
     assert x.step
     if x.step is fed:
         return _result(x, None, fed)
-    draw, shape = getattr(generator, x.step.arguments["method"]), evaluator(x.shape)
-    return lambda arrays, sizes: draw(shape(sizes), np.float32)
+    method, shape = x.step.arguments["method"], evaluator(x.shape)
+    return lambda arrays, sizes: getattr(randomness.generator(), method)(shape(sizes), np.float32)
 
 
 def _result(y: Value, place: int | None, fed: Step) -> Source:

@@ -35,7 +35,7 @@ class OnnxRunner:
         shapes = [port.shape or () for port in self.inputs.values()]
         names = [size for shape in shapes for size in shape if isinstance(size, str)]
         batches = batch_names(names, [shape for shape in shapes if len(shape) > 1])
-        shared = Shared(source, runtime, np.random.default_rng(), hosting, batches)
+        shared = Shared(source, runtime, hosting, batches)
         self._chain = Chain(shared, graph, list(self.inputs), {})
         self._patterns = [port.shape for port in self.inputs.values()]
         self._places = [graph.outputs.index(name) for name in self.outputs]

@@ -2,7 +2,7 @@
 
 from nevel.base.errors import listing
 from nevel.convert.errors import ConversionError
-from nevel.convert.inference import has_batch
+from nevel.convert.inference import has_batch, network_named
 from nevel.formats import loops, wiring
 from nevel.formats.messages import Message
 from nevel.formats.model import Model
@@ -12,7 +12,7 @@ class Source:
     """`name` is that of an executor or a network; None means the first executor."""
 
     def __init__(self, model: Model, name: str | None) -> None:
-        executor, network = _choose(model.proto, name)
+        executor, network = _choose(model, name)
         self.network = loops.unroll(network)
         self.place = f"the network {network.name!r}"
         self.variables = {each.name: each for each in self.network.variable}
@@ -63,17 +63,18 @@ class Source:
         return wanted or own
 
 
-def _choose(proto: Message, name: str | None) -> tuple[Message | None, Message]:
-    networks = {each.name: each for each in proto.network}
+def _choose(model: Model, name: str | None) -> tuple[Message | None, Message]:
+    proto = model.proto
+    networks = list(dict.fromkeys(each.name for each in proto.network))
     executor = next((each for each in proto.executor if name in (None, each.name)), None)
     if executor is not None:
         name = executor.network_name
     elif name is None and len(networks) == 1:
         (name,) = networks
-    if name not in networks:
+    if (network := network_named(model, name)) is None:
         wish = "Name what to export" if name is None else f"There is no {name!r} to export"
         raise ConversionError(
             f"{wish}. The executors are {listing([each.name for each in proto.executor])}, "
-            f"and the networks {listing(list(networks))}."
+            f"and the networks {listing(networks)}."
         )
-    return executor, networks[name]
+    return executor, network

@@ -15,13 +15,12 @@ from numpy.typing import ArrayLike
 
 from nevel.convert.onnx.importing import rules
 from nevel.convert.onnx.importing.inputs import Inputs
-from nevel.convert.onnx.importing.source import OPSETS, Source
+from nevel.convert.onnx.importing.source import Source
 
 if TYPE_CHECKING:
     from nevel.formats.model import Model
 
 IMPORT_RULES = rules.RULES
-IMPORT_OPSETS = OPSETS
 
 
 def import_onnx(

@@ -1,13 +1,12 @@
 """A network as plain lists, and the `Model` that stores it."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nevel.base.ordering import sources_first
 from nevel.convert.onnx.graphs import Names, view_key
-from nevel.convert.onnx.importing.values import Step, Value
+from nevel.convert.onnx.importing.values import Step, Value, steps_behind
 from nevel.engine.array import Shape
 from nevel.formats import schema
 from nevel.formats.model import Model
@@ -38,13 +37,13 @@ class Draft:
         self._names, self._scopes = Names([*self.inputs, *outputs]), set[str]()
         self._named: dict[Hashable, str] = {(inputs[name].step, 0): name for name in self.inputs}
 
-        steps = list(sources_first(_steps(outputs.values()), lambda s: _steps(s.inputs)))
+        steps = steps_behind(outputs.values())
         read = {(x.step, x.index) for step in steps for x in step.inputs}
         for name, y in outputs.items():
             # A network's outputs are the variables that a function writes and none reads.
             if y.step is None or (y.step, y.index) in read or (y.step, y.index) in self._named:
-                y = Value(y.shape, y.dtype, Step("Identity", [y], {}, [y.shape]))
-                steps += _steps([y])
+                steps.append(Step("Identity", [y], {}, [y.shape]))
+                y = Value(y.shape, y.dtype, steps[-1])
             self.outputs.append(self._names.fresh(name) if name in self.inputs else name)
             self._named[y.step, y.index] = self.outputs[-1]
         for step in steps:
@@ -102,7 +101,3 @@ class Draft:
             pass
         self._scopes.update(scopes)
         return name
-
-
-def _steps(values: Iterable[Value]) -> list[Step]:
-    return [x.step for x in values if x.step]

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from nevel.base.ordering import sources_first
 from nevel.convert.onnx.importing.purpose import carrier, for_load
-from nevel.convert.onnx.importing.values import Step, Value, stack
+from nevel.convert.onnx.importing.values import Step, Value, stack, steps_behind
 from nevel.engine.scan import scan
 
 Turn = Callable[..., Sequence[Value]]
@@ -31,7 +30,7 @@ def _as_loop(
     start = Step("", [], {}, [shape for shape, _ in types])
     results = turn(*(Value(shape, dtype, start, i) for i, (shape, dtype) in enumerate(types)))
     inner = {start: None}
-    for step in sources_first(_steps(results), lambda step: _steps(step.inputs)):
+    for step in steps_behind(results):
         if any(x.step in inner for x in step.inputs):
             inner[step] = None
     invariants = list({x: None for step in inner for x in step.inputs if x.step not in inner})
@@ -55,7 +54,3 @@ def _as_loop(
     shapes = [*(x.shape for x in states), (sequences[0].shape[0], *results[-1].shape)]
     loop = Step("Scan", [*states, *sequences, *invariants], {}, shapes, emit=emit)
     return [Value(shapes[i], y.dtype, loop, i) for i, y in enumerate(results)]
-
-
-def _steps(values: Sequence[Value]) -> list[Step]:
-    return [x.step for x in values if x.step]

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from nevel.base.errors import GraphError
+from nevel.base.ordering import sources_first
 from nevel.convert.errors import Refusal
 from nevel.convert.onnx.importing.purpose import (
     BOOL,
@@ -255,6 +256,15 @@ class Value:
 
 
 Operand = Value | np.ndarray | float
+
+
+def steps_behind(values: Iterable[Value]) -> list[Step]:
+    """All that `values` depend on, each after those that it reads from."""
+
+    def makers(made: Iterable[Value]) -> list[Step]:
+        return [x.step for x in made if x.step]
+
+    return list(sources_first(makers(values), lambda step: makers(step.inputs)))
 
 
 def _is(size: int, other: int) -> bool:

@@ -2,10 +2,8 @@
 
 import json
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-from nevel.convert.errors import ConversionError
 from nevel.convert.onnx.exporting.source import Source
 from nevel.convert.tflite.graph import Graph, Tensor
 from nevel.formats.messages import Message
@@ -47,21 +45,6 @@ def _spatial_axes(function: Message) -> int | None:
         return len(arguments["stride"])
     sizes = arguments.get("kernel") or arguments.get("output_size")
     return len(sizes) if sizes else None
-
-
-def check_place(path: Path) -> None:
-    """Refuse a model's name if the file beside it would replace one about something else."""
-    if not (beside := path.with_suffix(".json")).is_file() or not (text := beside.read_bytes()):
-        return
-    try:
-        found = json.loads(text)
-    except (ValueError, RecursionError):
-        found = None
-    if not (isinstance(found, dict) and found.keys() == {"inputs", "outputs"}):
-        raise ConversionError(
-            f"{beside} holds something else, and that name is needed for the layout of {path}. "
-            "Move it, or name another output."
-        )
 
 
 def described(source: Source, graph: Graph, axes: Mapping[str, int]) -> str:
