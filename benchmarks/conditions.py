@@ -1,6 +1,6 @@
-"""The race's jobs under other conditions: one core, busy cores, and ten times the batch.
+"""The race's jobs under other conditions: one core, busy cores, larger batches, bfloat16, Wine.
 
-    python -m benchmarks.conditions --peers PYTHON --nnabla PYTHON [CHECK ...]
+    python -m benchmarks.conditions CHECK ... [--peers PYTHON] [--nnabla PYTHON] [--other PYTHON]
 
 The contestants are the race's own, and take turns as they do there. It needs Linux. The exit status
 is 1 if a ratio misses its goal by more than a tenth, which is the noise between two turns.
@@ -27,23 +27,22 @@ JOBS = core.JOBS | {
     for name, job in core.JOBS.items()
 }
 CATALOGUE = "benchmarks.conditions"
-CORES = sorted(os.sched_getaffinity(0))
 
 
 class Entry(NamedTuple):
     job: str
     variant: str = "nevel"
-    cores: int = len(CORES)
+    cores: int | None = None  # all of them
     python: str = sys.executable
 
 
 def milliseconds(entries, model="", meanwhile=contextlib.nullcontext):
     """The median step of each entry, timed inside the context `meanwhile`."""
     with contextlib.ExitStack() as stack:
-        running = {}
+        running, cores = {}, sorted(os.sched_getaffinity(0))
         for entry in entries:
             words = networks.CONTESTANT, "serve", CATALOGUE, entry.job, entry.variant
-            pinned = "taskset", "--cpu-list", ",".join(map(str, CORES[: entry.cores]))
+            pinned = "taskset", "--cpu-list", ",".join(map(str, cores[: entry.cores]))
             process = processes.start(entry.python, *words, prefix=pinned, RACE_ONNX=model)
             running[entry] = stack.enter_context(process)
             stack.callback(process.kill)
@@ -76,7 +75,8 @@ def threads(args):
 
 @contextlib.contextmanager
 def busy_cores():
-    spinners = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in CORES]
+    spin = sys.executable, "-c", "while True: pass"
+    spinners = [subprocess.Popen(spin) for _ in range(processes.cores())]
     try:
         yield
     finally:
@@ -100,22 +100,39 @@ def batch(_args):
         yield job, 10 * usual / tenfold, f"{usual:.3f} ms, and {tenfold:.3f} ms"
 
 
+def bfloat16(args):
+    """nevel's speed at training in bfloat16, over that in float32 or PyTorch's with autocast."""
+    for job in "encoder-train", "resnet18-train":
+        autocast = Entry(job, "torch-bfloat16", python=args.peers)
+        entries = [Entry(job, "nevel-bfloat16"), Entry(job), autocast]
+        ours, exact, theirs = milliseconds(entries).values()
+        detail = f"{ours:.1f} ms, in float32 {exact:.1f} ms, PyTorch {theirs:.1f} ms"
+        yield job, min(exact, theirs) / ours, detail
+
+
+def platform(args):
+    """nevel's speed in another Python, such as Windows' under Wine, over that in this one."""
+    for job in core.JOBS:
+        here, there = milliseconds([Entry(job), Entry(job, python=args.other)]).values()
+        yield job, here / there, f"here {here:.3f} ms, there {there:.3f} ms"
+
+
+NEEDS = {threads: "peers", busy: "nnabla", batch: None, bfloat16: "peers", platform: "other"}
+
+
 def main():
-    checks = {check.__name__: check for check in (threads, busy, batch)}
+    checks = {check.__name__: check for check in NEEDS}
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("checks", nargs="*", metavar="CHECK", help=f"of: {', '.join(checks)}")
-    parser.add_argument("--peers", metavar="PYTHON", help="one that has the peers, for `threads`")
+    parser.add_argument("checks", nargs="+", choices=checks)
+    parser.add_argument("--peers", metavar="PYTHON", help="one that has the peers")
     parser.add_argument("--nnabla", metavar="PYTHON", help="one that has nnabla 1.39.0, for `busy`")
+    parser.add_argument("--other", metavar="PYTHON", help="one that has nevel, for `platform`")
     args = parser.parse_args()
-    chosen = args.checks or list(checks)
-    if unknown := set(chosen) - set(checks):
-        parser.error(f"there is no check called {', '.join(sorted(unknown))}")
-    if "busy" in chosen and not args.nnabla:
-        parser.error("`busy` needs --nnabla")
-    if "threads" in chosen and not args.peers:
-        parser.error("`threads` needs --peers")
+    for name in args.checks:
+        if (needed := NEEDS[checks[name]]) and not getattr(args, needed):
+            parser.error(f"`{name}` needs --{needed}")
     ratios = []
-    for name in chosen:
+    for name in args.checks:
         print(checks[name].__doc__)
         for job, ratio, detail in checks[name](args):
             print(f"  {job:17}{ratio:6.2f}   {detail}", flush=True)

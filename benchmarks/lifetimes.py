@@ -3,7 +3,7 @@
     python -m benchmarks.lifetimes [--networks 3000]
 
 Every network differs from all before it, as in an architecture search, so each needs new kernels.
-The bounded caches fill during the first few hundred. After that, every column should stay level.
+Once the bounded caches are full, every column should stay level.
 It reads /proc, so it needs Linux.
 """
 

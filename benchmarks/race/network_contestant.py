@@ -11,8 +11,10 @@ ROUND_SECONDS = 0.4
 SAMPLE = 500
 SIDES = {
     "nevel": "on_nnabla",
+    "nevel-bfloat16": "on_nnabla",
     "nnabla": "on_nnabla",
     "torch": "on_torch",
+    "torch-bfloat16": "on_torch",
     "torch-compile": "on_torch",
     "onnxruntime": "on_onnx",
     "openvino": "on_onnx",

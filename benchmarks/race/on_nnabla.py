@@ -4,6 +4,7 @@ import nnabla as nn
 import nnabla.functions as F
 import nnabla.solvers as S
 from benchmarks.race.network_jobs import weight
+from nnabla.ext_utils import get_extension_context
 from nnabla.parameter import get_parameter, get_parameter_or_create
 
 
@@ -126,7 +127,9 @@ class Layers:
 
 
 class Contestant:
-    def __init__(self, job, _variant):
+    def __init__(self, job, variant):
+        if variant == "nevel-bfloat16":
+            nn.set_default_context(get_extension_context("cpu", type_config="bfloat16"))
         self.job, self.layers = job, Layers(training=job.solver is not None)
         self.x, self.t = nn.Variable(job.shape), nn.Variable((job.shape[0], 1))
         self.y = job.network(self.layers, self.x)

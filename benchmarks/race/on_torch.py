@@ -159,6 +159,8 @@ class Contestant:
             self.solver = torch.optim.Adam(network.parameters(), 1e-4, fused=True)
         elif job.solver:
             self.solver = torch.optim.SGD(network.parameters(), 1e-3, momentum=0.9, fused=True)
+        if variant == "torch-bfloat16":
+            self.call = torch.autocast("cpu", torch.bfloat16)(self.call)
         if variant == "torch-compile":
             self.call = torch.compile(self.call, options={"freezing": self.frozen})
 

@@ -5,7 +5,6 @@ The processes belong to several environments, so this module needs nothing that 
 
 import json
 import os
-import resource
 import subprocess
 from pathlib import Path
 
@@ -20,9 +19,10 @@ def cores():
 def start(python, module, *arguments, verbose=False, prefix=(), **variables):
     """Run a module of this repository in another Python."""
     path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    variables |= {"PYTHONPATH": path, "ORT_DISABLE_TELEMETRY": "1"}  # or it reports to Microsoft
     return subprocess.Popen(
         [*prefix, python, "-m", module, *arguments],
-        env=os.environ | {"PYTHONPATH": path} | variables,
+        env=os.environ | variables,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=None if verbose else subprocess.DEVNULL,
@@ -52,6 +52,8 @@ def replier():
 
 
 def peak_megabytes():
+    import resource  # which Windows lacks, where all else of a contestant works
+
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
