@@ -25,10 +25,12 @@ from typing import NamedTuple
 ROOT = Path(__file__).resolve().parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 FLOORS = dict(re.findall(r"([\w-]+)>=([\d.]+)", " ".join(PROJECT["dependencies"])))
-NUMPY = {
+TORCH = re.findall(r"^torch==.*", (ROOT / "constraints.txt").read_text(), re.MULTILINE)
+LIBRARIES = {
     "numpy1": ["numpy==1.26.*"],
     "numpy2": ["numpy==2.*"],
     "oldest": [f"{name}=={floor}" for name, floor in FLOORS.items()],
+    "torch": TORCH,
 }
 
 
@@ -49,6 +51,7 @@ CASES = [
     Case("3.12", "numpy1", "git"),
     Case("3.12", "numpy2", "git"),
     Case("3.13", "numpy2", "wheel"),
+    Case("3.11", "torch", "wheel"),
 ]
 
 
@@ -125,9 +128,16 @@ def new_user(python: Path, work: Path) -> Iterator[User]:
 
 def check(case: Case, source: str, work: Path) -> str:
     with new_user(python_of(case.python, work), work) as user:
-        user.run("pip", "install", source, *NUMPY[case.libraries])
-        user.run("python", shutil.copy(ROOT / "release/client.py", user.folder))
-        report = user.run("python", shutil.copy(ROOT / "release/trial.py", user.folder))
+        for script in "client.py", "trial.py", "ranks.py":
+            shutil.copy(ROOT / "release" / script, user.folder)
+        has_torch = case.libraries == "torch"
+        wanted = f"{source}[torch]" if has_torch else source
+        user.run("pip", "install", wanted, *LIBRARIES[case.libraries])
+        user.run("python", "client.py")
+        report = user.run("python", "trial.py", *["--torch"] if has_torch else [])
+        if has_torch:
+            meeting = "--standalone", "--local-addr", "127.0.0.1"
+            user.run("torchrun", *meeting, "--nproc-per-node", 2, "ranks.py")
         return report.splitlines()[-1]
 
 

@@ -1,6 +1,7 @@
 """Train and run a model with an installed nevel, from Python and by its commands.
 
-check_installs.py runs this in an empty folder. The last line says what it ran on.
+check_installs.py runs this in an empty folder. The last line says what it ran on. With `--torch`,
+the commands run a second time, on PyTorch.
 """
 
 import csv
@@ -106,8 +107,15 @@ def main() -> None:
     train_in_python(x, y, loss)
     train_by_commands()
     subprocess.run(["nevel", "doctor"], check=True)
-    assert not util.find_spec("torch"), "A plain install has brought PyTorch."
-    print(f"Python {platform.python_version()}, numpy {metadata.version('numpy')}")
+    libraries = ["numpy"]
+    if "--torch" in sys.argv:
+        os.environ["NEVEL_ENGINE"] = "torch"
+        train_by_commands()
+        libraries.append("torch")
+    else:
+        assert not util.find_spec("torch"), "A plain install has brought PyTorch."
+    versions = (f"{name} {metadata.version(name)}" for name in libraries)
+    print(f"Python {platform.python_version()}", *versions, sep=", ")
 
 
 main()

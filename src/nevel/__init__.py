@@ -9,7 +9,7 @@ __all__ = ["load"]
 
 sys.meta_path.append(StoredNames())
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 INTERFACE_VERSION = "1.39.0"
 """The release of nnabla whose interface this is."""

@@ -72,6 +72,7 @@ def public_names(module):
 
 def documented():
     """What a page imports from `nevel`, and what else it quotes of the modules that it names."""
+    yield from (("nevel.serving", name) for name in ("load", "Model"))  # behind `nevel.load`
     for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
         text = page.read_text(encoding="utf-8")
         imports = re.findall(r"^ *from (nevel\.[\w.]+) import (\([^)]*\)|[\w, ]+)", text, re.M)

@@ -73,7 +73,8 @@ def models():
     for name in "model.nnp", "model.nntxt", "model.protobuf":
         save(name, contents, include_params=True)
     save("model_protobuf.nnp", contents, parameter_format=".protobuf")
-    command("convert model.nnp model.onnx")
+    for name in "model.onnx", "model.tflite", "model.nnb":
+        command(f"convert model.nnp {name}")
     for name in "parameters.h5", "parameters.protobuf":
         nn.save_parameters(name)
     command("decode_param -p parameters.h5 -o parameters_text")

@@ -59,6 +59,20 @@ def test_models(expected, file):
     assert_allclose(y.d, subjects.classify_in_numpy(weights)[:1], atol=1e-5)
 
 
+def test_every_model_predicts(expected):
+    """Each release has stored the formats that it could write."""
+    weights = {name: np.array(values) for name, values in expected["models"].items()}
+    wanted = subjects.classify_in_numpy(weights)
+    np.save("x.npy", subjects.SAMPLES)
+    formats = ".nnp", ".nntxt", ".protobuf", ".onnx", ".tflite", ".nnb"
+    files = [each for each in Path().glob("model*") if each.suffix in formats]
+    assert len(files) >= 5
+    for number, file in enumerate(files):
+        assert main(["infer", "-c", str(file), "--npy", "-o", f"{number}/y", "x.npy"]) == 0
+        (output,) = Path(str(number)).iterdir()
+        assert_allclose(np.load(output), wanted, atol=1e-5, err_msg=file.name)
+
+
 @pytest.mark.parametrize(
     "file", ["parameters.h5", "parameters.protobuf", "parameters_text", "model.nnp", "model.nntxt"]
 )
