@@ -47,7 +47,11 @@ class Product(Finishing):
     depth: Axes
     columns: int
     panel_stride: int
-    """From one panel of the right operand to the next. The last is read at its full width."""
+    """From one panel of the right operand to the next.
+
+    The last is multiplied at its full width, so its spare lanes must be written too. Stale memory
+    often holds subnormal numbers, for which Intel's processors take a hundred times as long.
+    """
     offsets: tuple[int, int, int]
     tile: Tile
     dot: Dot = Dot.FMA

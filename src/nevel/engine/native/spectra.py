@@ -165,6 +165,16 @@ class ToSpectra(_Transform):
                         place.store(vector)
                         if spectra.groups == 1:
                             (place + spectra.width).prefetch()
+            if spare := spectra.panels * spectra.width - patches.channels:
+                with b.when(first < 1):
+                    self._clear(b, out + spectra.offset(b, group, patch, patches.channels), spare)
+
+    def _clear(self, b: Builder, corner: Pointer, lanes: int) -> None:
+        """Fill up the last panel of each frequency, as `Product` needs it."""
+        for frequency in b.loop(self.spectra.frequencies):
+            row = corner + frequency * self.spectra.frequency_stride
+            for lane, width in b.vectors(lanes, b.lanes):
+                (row + lane).store(b.constant(0, width))
 
     def __str__(self) -> str:
         return f"spectra of {self.patches.total}x{self.patches.channels} in {len(self.matrix)}²"

@@ -176,6 +176,9 @@ def _product(w: Writer, part: Contraction, right: Value) -> tuple[Kernel, Value]
         for first, panels, lanes in [(0, whole, width), (whole, 1, tail)]
         if is_open(panels) or (panels and lanes)
     ]
+    if not divides(width, columns):  # so the last column first fills its whole panel
+        starts = offsets[RIGHT] + (columns - 1) * step, whole * panel
+        copies.insert(0, copy_kernel([*walk, Axis(width, (0, 1))], starts))
     packed = [_restrided(axis, stride) for axis, stride in pairs]
     batch, depth = (
         (*merged(part.batch), *merged(packed[: len(batch)])),
