@@ -227,3 +227,21 @@ def test_a_weight_that_starts_at_zero_is_trained(name):
 def test_a_large_steady_gradient_has_no_negative_variance():
     gradient = np.random.RandomState(0).uniform(100, 1000, 64)
     assert (_after(100, S.RMSpropGraves(decay=0.7), np.zeros(64), gradient) < 0).all()
+
+
+@pytest.mark.parametrize(("name", "settings"), CASES)
+def test_an_idle_state_keeps_its_sign_and_never_becomes_subnormal(fused, name, settings):
+    solver, grad = getattr(S, name)(RATE, **settings), np.float32([0.5, -0.5, 0, np.nan])
+    weight = nn.Variable.from_numpy_array(np.zeros(4, np.float32), grad)
+    solver.set_parameters({"w": weight})
+    solver.update()
+    slots = solver.get_states()["w"].pstate.values()
+    weight.g = np.zeros(4, np.float32)
+    solver.update()
+    signs = [np.sign(slot.d) for slot in slots]
+    for _ in range(400):
+        solver.update()
+    for slot, sign in zip(slots, signs, strict=True):
+        assert not (abs(slot.d[slot.d != 0]) < np.finfo(np.float32).smallest_normal).any()
+        assert np.isnan(slot.d[3])
+        np.testing.assert_array_equal(np.sign(slot.d), sign)

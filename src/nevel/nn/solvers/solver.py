@@ -29,6 +29,7 @@ REGISTRY: dict[str, type[Solver]] = {}
 """Every solver, by the type name that it has in project files."""
 
 _LAST_STEP = 2**32 - 2  # files hold the count in 32 bits
+_LEAST_STATE = 2.0**-100  # times any usual rate, it is still a normal number
 
 
 @dataclasses.dataclass
@@ -118,7 +119,18 @@ class Solver:
         self._entries: dict[str, Entry] = {}
         self._multipliers: dict[Variable, float] = {}
         self._gradients = Gradients(self._device)
-        self._update = self._fuse("rule", [0, *range(2, 2 + len(self.slots))])
+        rule = "_rule_on_a_cpu" if self._device == "cpu" else "rule"
+        self._update = self._fuse(rule, [0, *range(2, 2 + len(self.slots))])
+
+    def _rule_on_a_cpu(self, weight: Term, grad: Term, *others: Term) -> Sequence[Term]:
+        """Where the gradient is 0, a slot stops decaying before it becomes subnormal.
+
+        It would stay so for good, and Intel's processors would then take several times as long for
+        each update. Flushing it to 0 would lose its sign, by which some solvers step.
+        """
+        weight, *slots = self.rule(weight, grad, *others)
+        is_idle = grad.equals(0)
+        return weight, *(is_idle.choose(x.sign() * abs(x).at_least(_LEAST_STATE), x) for x in slots)
 
     def _real(self, name: str, value: Any) -> float:
         """The value rounded to float32, which is how nnabla holds it."""
