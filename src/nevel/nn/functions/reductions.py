@@ -8,8 +8,8 @@ from nevel.nn.functions.operands import Axes, Operand, listed
 __all__ = ["max", "mean", "min", "norm", "prod", "reduce", "sum"]
 
 
-def _axes(axis: Axes | None) -> list[int] | None:
-    return None if axis is None else listed(axis)
+def _axes(axis: Axes | None) -> tuple[int, ...] | None:
+    return None if axis is None else tuple(listed(axis))
 
 
 def sum(x: Operand, axis: Axes | None = None, keepdims: bool = False) -> Any:
