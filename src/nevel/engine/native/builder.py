@@ -30,6 +30,7 @@ _ARITHMETIC = {
     "udiv": operator.floordiv,
     "urem": operator.mod,
 }
+_HOT: ir.Odds = 4095, 1
 
 
 def raw(number: Int | int) -> ir.Value:
@@ -277,8 +278,12 @@ class Builder:
         start: Index = 0,
         step: int = 1,
         go_on: Callable[[], ir.Value] | None = None,
+        hot: bool = False,
     ) -> Iterator[Int]:
-        """A loop in the generated code. It ends early after a trip that leaves `go_on` false."""
+        """A loop in the generated code. It ends early after a trip that leaves `go_on` false.
+
+        A `hot` one gets the first choice of registers. LLVM would give that to the deepest nest.
+        """
         code, first, end = self.code, known(start), known(stop)
         if first is not None and end is not None and end - first <= step:
             yield from map(self.integer, range(first, end, step))
@@ -292,13 +297,13 @@ class Builder:
         following = Int(code, code.apply("add nsw", counter, raw(step)))
         counter.takes(following.value, code.block)
         more = following < stop
-        code.branch(self.all(more, go_on()) if go_on else more, body, after)
+        code.branch(self.all(more, go_on()) if go_on else more, body, after, _HOT if hot else None)
         code.block = after
 
     def unrolled(self, size: int, factor: int) -> Iterator[Index]:
         """A loop over `range(size)` whose body is generated `factor` times."""
         whole = size // factor * factor if is_open(size) or size >= 2 * factor else 0
-        for start in self.loop(whole, step=factor):
+        for start in self.loop(whole, step=factor, hot=True):
             yield from (start + i for i in range(factor))
         if is_open(size - whole):
             yield from self.loop(size, whole)

@@ -15,7 +15,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 BIT, BYTE, INT32, INT64, POINTER, VOID = "i1", "i8", "i32", "i64", "ptr", "void"
 HALF, FLOAT, DOUBLE = "half", "float", "double"
 
-_UNLIKELY = ', !prof !{!"branch_weights", i32 1, i32 99}'
+Odds = tuple[int, int]
+"""How often a condition is expected to hold, and how often not."""
+
+RARELY: Odds = 1, 99
 
 
 def vector_type(element: str, width: int) -> str:
@@ -209,8 +212,8 @@ class Function:
     def jump(self, target: Block) -> None:
         self.do(f"br label %{target.label}")
 
-    def branch(self, condition: Value, yes: Block, no: Block, rarely: bool = False) -> None:
-        hint = _UNLIKELY if rarely else ""
+    def branch(self, condition: Value, yes: Block, no: Block, odds: Odds | None = None) -> None:
+        hint = f', !prof !{{!"branch_weights", i32 {odds[0]}, i32 {odds[1]}}}' if odds else ""
         self.do(f"br {condition}, label %{yes.label}, label %{no.label}{hint}")
 
     def leave(self) -> None:
@@ -219,7 +222,7 @@ class Function:
     @contextlib.contextmanager
     def when(self, condition: Value, rarely: bool = False) -> Iterator[None]:
         inside, after = self.new_block(), self.new_block()
-        self.branch(condition, inside, after, rarely)
+        self.branch(condition, inside, after, RARELY if rarely else None)
         self.block = inside
         yield
         if self.block.lines[-1:] != ["ret void"]:
