@@ -58,7 +58,19 @@ def stacked_products(a, b, x, y, w, row):
     return tanh((a[None] @ halves).sum(0) + y), b + a
 
 
-BODIES = [gated, swapping, tied, normalising, forgetting, stacked_products]
+def by_rows(a, b, x, y, w, row):
+    """Like `swapping`, but each row keeps to itself."""
+    both = tanh((a @ w).reshape(-1, 2, a.shape[1])[:, 1] * y + row)
+    return b, both, both, y, x[:, ::-1]
+
+
+def mirroring(a, b, x, y, w, row):
+    """Only the order of the rows keeps threads from sharing them out."""
+    return tanh(a[::-1] + y), b * a
+
+
+BY_ROWS = [gated, forgetting, by_rows]
+BODIES = [*BY_ROWS, swapping, tied, normalising, stacked_products, mirroring]
 
 
 def unrolled(body, carries, sequences, invariants, reverse):
@@ -69,10 +81,11 @@ def unrolled(body, carries, sequences, invariants, reverse):
     return carries, [np.stack(each) for each in zip(*map(results.get, turns), strict=True)]
 
 
-def random_loop(seed):
+def random_loop(seed, rows=None):
     """Inputs, and one function of them for values and for arrays. Some results go unread."""
     rng, body = np.random.default_rng(seed), BODIES[seed % len(BODIES)]
-    length, rows, width = (int(rng.choice(n)) for n in ([1, 2, 3, 7], [1, 2, 9], [1, 3, 16, 37]))
+    length, usual, width = (int(rng.choice(n)) for n in ([1, 2, 3, 7], [1, 2, 9], [1, 3, 16, 37]))
+    rows = rows or usual
     state, reverse, read = (rows, width), rng.random() < 0.5, [True, *(rng.random(9) < 0.7)]
     shapes = state, state, (length, rows, 2 * width), (length, *state), (width, 2 * width), (width,)
     arrays = [rng.uniform(-1, 1, shape).astype("f4") for shape in shapes]
@@ -88,9 +101,9 @@ def random_loop(seed):
     return arrays, by(scan), by(unrolled)
 
 
-def check_loop(run, seed, orders=1):
+def check_loop(run, seed, orders=1, rows=None):
     """The results, and so many derivatives of a weighted sum of them along a random line."""
-    arrays, function, reference = random_loop(seed)
+    arrays, function, reference = random_loop(seed, rows)
     rng, types = np.random.default_rng(seed), [(x.shape, x.dtype) for x in arrays]
     expected = reference(*map(np.float64, arrays))
     weights = [rng.uniform(-1, 1, np.shape(y)) for y in expected]
@@ -133,3 +146,5 @@ if __name__ == "__main__":
         for guarded.at_end in False, True:
             print(tiling, seed, guarded.at_end, flush=True)
             check_loop(by_kernels, seed)
+            if BODIES[seed % len(BODIES)] in BY_ROWS:
+                check_loop(by_kernels, seed, rows=30)

@@ -4,15 +4,20 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import nnabla as nn
+import nnabla.functions as F
+import nnabla.parametric_functions as PF
 from nevel.engine.actions import Load, Repeat, Store, uses_of
 from nevel.engine.formula import FLOAT
 from nevel.engine.gradients import backward
 from nevel.engine.graphs import Graph
+from nevel.engine.native.strands import Strands
 from nevel.engine.primitives import MatMul
 from nevel.engine.program import Program
 from nevel.engine.scan import Scan, scan
 from nevel.engine.values import Writer, writer
 from nevel.engine.vocabulary import zeros
+from nevel.graph import plan_at_once, plan_of
 from tests.engine.guarded import TILINGS
 from tests.engine.random_loops import BODIES, check_loop
 from tests.engine.random_primitives import by_kernels
@@ -28,6 +33,11 @@ def test_random_loops_and_three_of_their_derivatives(seed):
 @pytest.mark.parametrize("seed", range(len(BODIES)))
 def test_kernels_of_random_loops_and_of_two_derivatives(seed):
     check_loop(by_kernels, seed, orders=2)
+
+
+@pytest.mark.parametrize("seed", range(len(BODIES), 2 * len(BODIES)))
+def test_batches_that_could_be_cut_into_strands(seed):
+    check_loop(by_kernels, seed, rows=16)
 
 
 @pytest.mark.parametrize("tiling", TILINGS)
@@ -76,13 +86,13 @@ def recurrence(h, x, w):
     return scan(cell, [h], [x], [w.mT])[0]
 
 
-def types_for(length):
-    return [(shape, FLOAT) for shape in [(3, 20), (length, 3, 20), (20, 20)]]
+def types_for(length, rows=3, width=20):
+    return [(shape, FLOAT) for shape in [(rows, width), (length, rows, width), (width, width)]]
 
 
-def planned(length):
+def planned(*sizes):
     with Writer() as w:
-        xs = [w.emit(Load(i, steady=i == 2), [], *each) for i, each in enumerate(types_for(length))]
+        xs = [w.emit(Load(i, steady=i == 2), [], *x) for i, x in enumerate(types_for(*sizes))]
         w.emit_all(Store(3), recurrence(*xs), [])
     return Program(w.steps, backward_repeats=False)
 
@@ -99,6 +109,57 @@ def test_weights_are_packed_once_and_unread_results_are_not_kept(use_tier):
     (loop,) = (step for step in planned(50).steps if isinstance(step.action, Repeat))
     assert [x.step.steady and bool(uses_of(x.step)) for x in loop.inputs] == [False, False, True]
     assert [y.shape for y in loop.outputs if y.size > 3 * 20] == [(51, 3, 20)]
+
+
+def strands_in(program):
+    kernels = (use.kernel for step in program.steps for use in uses_of(step))
+    return [kernel.strands for kernel in kernels if isinstance(kernel, Strands)]
+
+
+@pytest.mark.parametrize(
+    ("rows", "width", "strands"),
+    [(1, 20, []), (2, 20, [2]), (18, 20, [2]), (35, 20, [5]), (37, 20, []), (48, 600, [])],
+)
+def test_threads_share_out_the_rows_if_the_weights_stay_cached(use_tier, rows, width, strands):
+    use_tier("native")
+    program = planned(9, rows, width)
+    assert strands_in(program) == strands
+    assert program.multiplications == 9 * rows * width * width
+
+
+@pytest.fixture
+def own_parameters():
+    with nn.parameter_scope("", {}):
+        yield
+
+
+@pytest.mark.parametrize("layer", [PF.rnn, PF.gru, PF.lstm])
+def test_recurrent_layers_run_in_strands_both_ways(use_tier, own_parameters, layer):
+    use_tier("native")
+    states = [nn.Variable((1, 1, 24, 10))] * (2 if layer is PF.lstm else 1)
+    y = layer(nn.Variable((5, 24, 7)), *states)[0]
+    plan_at_once(y)
+    y.forward(clear_no_need_grad=True)
+    assert strands_in(plan_of(y).program) == [4, 4]
+
+
+def test_strands_serve_every_length(use_tier, own_parameters):
+    def results(tier):
+        use_tier(tier)
+        rng, found = np.random.default_rng(0), []
+        for length in 4, 9, 2, 7, 12, 3, 30, 5:
+            x = nn.Variable.from_numpy_array(
+                np.float32(rng.normal(size=(length, 12, 7))), None, True
+            )
+            with nn.auto_forward():
+                y, _ = PF.gru(x, F.constant(0.1, (1, 2, 12, 10)), bidirectional=True)
+                F.sum(y**2).backward(clear_buffer=True)
+            found += x.g, np.copy(nn.get_parameters()["gru/bias"].g)
+            nn.get_parameters()["gru/bias"].grad.zero()
+        return found
+
+    for found, expected in zip(results("native"), results("numpy"), strict=True):
+        assert_allclose(found, expected, 1e-4, 1e-4)
 
 
 def test_the_gradient_of_a_matrix_is_one_product_after_the_loop():

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from nevel.engine.formula import Formula
 from nevel.engine.gradients import RULES, Gradients, backward
 from nevel.engine.graphs import Graph
-from nevel.engine.primitives import Action, Map, MatMul, Permute
+from nevel.engine.primitives import Action, Map, MatMul, Permute, Reduce
 from nevel.engine.values import Type, Value, emit, writer
 from nevel.engine.vocabulary import zeros
 
@@ -211,8 +211,18 @@ def _terms(total: Value) -> list[Value]:
     return [total]
 
 
+def _is_a_sum(term: Value) -> bool:
+    """As the gradient of a bias is. Taking it after the loop keeps the rows of a batch apart."""
+    match term.step.action:
+        case Reduce("add", formula, domain):
+            return formula.is_identity and term.step.inputs[0].shape == domain
+    return False
+
+
 def _factors(term: Value) -> list[Value]:
     """The values whose stacks `_over_all_turns` needs."""
+    if _is_a_sum(term):
+        return list(term.step.inputs)
     if not isinstance(term.step.action, MatMul):
         return [term]
     return [x.step.inputs[0] if isinstance(x.step.action, Permute) else x for x in term.step.inputs]
@@ -220,6 +230,10 @@ def _factors(term: Value) -> list[Value]:
 
 def _over_all_turns(term: Value, stacks: Mapping[Value, Value]) -> Value:
     """The sum of `term`. For a matrix product, that is one product with the turns in its depth."""
+    if _is_a_sum(term):
+        (x,) = term.step.inputs
+        axes = [1 + axis for axis in range(x.ndim) if x.shape[axis] != term.shape[axis]]
+        return stacks[x].sum((0, *axes)).reshape(term.shape)
     if not isinstance(term.step.action, MatMul):
         return stacks[term].sum(0)
 

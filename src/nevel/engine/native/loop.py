@@ -77,6 +77,10 @@ class Loop(Finishing):
         return count(self.axes[:-1]) * blocks(self.row, 8) * each
 
     @property
+    def scratch(self) -> int:
+        return 2 * _ROW_BLOCK
+
+    @property
     def extents(self) -> tuple[int, ...]:
         *inputs, output = range(len(self.offsets))
         return (

@@ -3,32 +3,30 @@
 What depends on the invariants alone, such as packed weights, is made before the loop. A result is
 computed straight into its stack, where the next turn finds its carries. Each other value of the
 body has one place, which every turn uses again.
+
+Threads share out the rows of the batch if they can, and then never wait for each other. Otherwise
+they share out each kernel of each turn.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from nevel.engine.actions import Load, Native, Repeat, Store, Use, uses_of
 from nevel.engine.backends.evaluation import plain
 from nevel.engine.graphs import Rules, rewrite
-from nevel.engine.native.axes import Axis
+from nevel.engine.native.axes import LINE, Axis
 from nevel.engine.native.kernel import Kernel
 from nevel.engine.native.movement import copy_kernel
+from nevel.engine.native.strands import Strands, Track
 from nevel.engine.primitives import Permute, Slice, View
+from nevel.engine.rules import strands
 from nevel.engine.rules.kernels import is_ordinary
+from nevel.engine.rules.pipelining import MOST_STACK
 from nevel.engine.scan import Scan
 from nevel.engine.values import Step, Type, Value, Writer
 
 rules = Rules()
 
-
-class _Track(NamedTuple):
-    """Where a value of the body is at the first turn, and how far it moves with each turn."""
-
-    operand: int
-    """Counted through the loop's inputs and then its outputs."""
-    offset: int = 0
-    stride: int = 0
+_APART = 3  # cache lines, so that no core fetches what another writes
 
 
 @rules.on("Scan")
@@ -37,15 +35,27 @@ def repeated(w: Writer, step: Step) -> Sequence[Value] | None:
     assert isinstance(loop, Scan)
     if not is_ordinary(step):
         return None
-    steps, outside = _planned(w, loop, step.inputs)
+    count = strands.count_for(loop, w.target)
+    return _emitted(w, step, loop, count) or (None if count == 1 else _emitted(w, step, loop, 1))
+
+
+def _emitted(w: Writer, step: Step, loop: Scan, count: int) -> Sequence[Value] | None:
+    """The loop in so many strands, unless a step has no kernel or a strand's stack is too small."""
+    narrow = loop if count == 1 else strands.one_of(loop, count)
+    steps, outside = _planned(w, narrow, step.inputs)
     inner = [each for each in steps if not each.steady]
     if any(type(each.action) not in (Load, Store, View, Native) for each in inner):
+        return None
+    if count > 1 and sum(u.kernel.scratch for each in inner for u in uses_of(each)) > MOST_STACK:
         return None
     hoisted = _hoisted(w, steps, outside)
     read = {x.base: hoisted[x.base] for each in inner for x in each.inputs if x.base in hoisted}
     inputs = [*step.inputs[: loop.carries + loop.sequences], *read.values()]
-    fixed = {x: _Track(i) for i, x in enumerate(read, loop.carries + loop.sequences)}
-    action, types = _as_kernels(loop, inner, fixed, len(inputs))
+    fixed = {x: Track(i) for i, x in enumerate(read, loop.carries + loop.sequences)}
+    kernel, places = _as_kernels(narrow, count, inner, fixed, len(inputs))
+    types = [*loop.types, *places]
+    operands = *range(len(inputs)), *range(-len(types), 0)
+    action = Native((Use(kernel, operands),)) if count > 1 else _launch_by_launch(kernel, operands)
     return w.emit_all(action, inputs, types)[: len(step.outputs)]
 
 
@@ -87,18 +97,24 @@ def _hoisted(w: Writer, steps: Sequence[Step], outside: Sequence[Value]) -> dict
 
 
 def _as_kernels(
-    loop: Scan, steps: Sequence[Step], fixed: dict[Value, _Track], inputs: int
-) -> tuple[Repeat, list[Type]]:
-    """The loop, which has so many `inputs`, and its outputs: the stacks, then the other places."""
+    loop: Scan, count: int, steps: Sequence[Step], fixed: dict[Value, Track], inputs: int
+) -> tuple[Strands, list[Type]]:
+    """`count` strands like `loop`, and the places that they need besides their stacks.
 
-    def along(operand: int, x: Value, ahead: bool = False) -> _Track:
-        first, stride = (loop.length - 1, -x.size) if loop.reverse else (0, x.size)
-        return _Track(operand, (first + ahead) * x.size, stride)
+    The operands are so many `inputs`, then the stacks, and then those places.
+    """
 
-    tracks, types = dict(fixed), loop.types
-    first: list[tuple[Kernel, list[_Track]]] = []
-    for slot, x in enumerate(loop.body.inputs[: loop.carries]):
-        first.append((_copy(x), [_Track(slot), along(inputs + slot, x, loop.reverse)]))
+    def along(operand: int, x: Value, ahead: bool = False) -> Track:
+        size = count * x.size
+        first, stride = (loop.length - 1, -size) if loop.reverse else (0, size)
+        return Track(operand, (first + ahead) * size, stride, x.size)
+
+    tracks = dict(fixed)
+    places: list[Type] = []
+    first = [
+        (_copy(x), (Track(slot, across=x.size), along(inputs + slot, x, loop.reverse)))
+        for slot, x in enumerate(loop.body.inputs[: loop.carries])
+    ]
     copies = []
     for step in steps:
         match step.action:
@@ -114,27 +130,32 @@ def _as_kernels(
                 else:
                     tracks[y.base] = place
 
-    def track(x: Value, offset: int = 0) -> _Track:
+    def track(x: Value, offset: int = 0) -> Track:
         if x.base not in tracks:
-            tracks[x.base] = _Track(inputs + len(types))
-            types.append(x.base.type)
-        operand, start, stride = tracks[x.base]
-        return _Track(operand, start + x.offset + offset, stride)
+            room = x.base.size if count == 1 else (x.base.size // LINE + _APART) * LINE
+            tracks[x.base] = Track(inputs + len(loop.body.outputs) + len(places), across=room)
+            places.append(((count, room), x.base.dtype))
+        found = tracks[x.base]
+        return found._replace(offset=found.offset + x.offset + offset)
 
     turn = []
     for step in steps:
         values = *step.inputs, *step.outputs
         for kernel, operands, offsets in uses_of(step):
             pairs = zip(operands, offsets or [0] * len(operands), strict=True)
-            turn.append((kernel, [track(values[operand], offset) for operand, offset in pairs]))
-    turn += [(_copy(y), [track(y), place]) for y, place in copies]
+            turn.append((kernel, tuple(track(values[i], offset) for i, offset in pairs)))
+    turn += [(_copy(y), (track(y), place)) for y, place in copies]
+    return Strands(tuple(first), tuple(turn), loop.length, count), places
 
-    def use(kernel: Kernel, places: list[_Track]) -> Use:
-        operands = (i if i < inputs else i - inputs - len(types) for i, _, _ in places)
-        return Use(kernel, tuple(operands), tuple(place.offset for place in places))
 
-    strides = tuple(tuple(place.stride for place in places) for _, places in turn)
-    return Repeat(tuple(use(*each) for each in (*first, *turn)), loop.length, strides), types
+def _launch_by_launch(strand: Strands, operands: Sequence[int]) -> Repeat:
+    """A lone strand as a list of launches, so that threads can share each of its kernels."""
+    uses = tuple(
+        Use(kernel, tuple(operands[x.operand] for x in tracks), tuple(x.offset for x in tracks))
+        for kernel, tracks in (*strand.first, *strand.turn)
+    )
+    strides = tuple(tuple(x.stride for x in tracks) for _, tracks in strand.turn)
+    return Repeat(uses, strand.times, strides)
 
 
 def _copy(x: Value) -> Kernel:
