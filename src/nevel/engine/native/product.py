@@ -113,7 +113,7 @@ class Product(Finishing):
     def block(self) -> tuple[int, int]:
         """The tiles and the panels of one task."""
         sizes = count(self.batch), count(self.rows), count(self.passes[1]), self.columns
-        return best_block(self.tile, *sizes)
+        return best_block(self.tile, *sizes, wide=self.gathers)
 
     @property
     def grid(self) -> tuple[int, int]:

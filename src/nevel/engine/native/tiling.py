@@ -54,15 +54,21 @@ def largest_block(tile: Tile, depth: int) -> tuple[int, int]:
     return MOST_ROWS // tile.rows, max(columns // tile.columns, 1)
 
 
-def best_block(tile: Tile, batch: int, rows: int, depth: int, columns: int) -> tuple[int, int]:
-    """The tiles down and the panels across of one task. They are open if the output's shape is."""
+def best_block(
+    tile: Tile, batch: int, rows: int, depth: int, columns: int, wide: bool
+) -> tuple[int, int]:
+    """The tiles down and the panels across of one task. They are open if the output's shape is.
+
+    It is `wide` rather than square if each task copies its rows first, and should use them often.
+    """
     totals = blocks(rows, tile.rows), blocks(columns, tile.columns)
     down, across = map(blocks, totals, largest_block(tile, depth))
     if is_open(batch, rows, columns):
         across = largest(across, blocks(ENOUGH_TASKS, batch * down))
     while not is_open(batch, rows, columns) and batch * down * across < ENOUGH_TASKS:
         tiles, panels = blocks(totals[0], down), blocks(totals[1], across)
-        if panels > 1 and (panels * tile.columns > tiles * tile.rows or tiles <= 4):
+        is_too_wide = not wide and panels * tile.columns > tiles * tile.rows
+        if panels > 1 and (is_too_wide or tiles <= 4):
             across *= 2
         elif tiles > 4:
             down *= 2
