@@ -212,6 +212,10 @@ class Pointer:
             self.code, self.code.select(condition, self.value, otherwise.value), self.dtype
         )
 
+    def opaque(self) -> Pointer:
+        """The same address, of which LLVM does not know how it came about."""
+        return Pointer(self.code, self.code.hidden(self.value), self.dtype)
+
     def as_int(self) -> Int:
         """For an argument that is a count, not an address."""
         return Int(self.code, self.code.cast("ptrtoint", self.value, INT64))

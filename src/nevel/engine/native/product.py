@@ -74,6 +74,15 @@ class Product(Finishing):
         return across and spread and reused and fits and not is_open(count(self.depth))
 
     @property
+    def hides_rows(self) -> bool:
+        """Whether LLVM must not see that a tile's rows read the same numbers, as windows do.
+
+        It would keep those in registers, and with only 16 of them put the sums on the stack.
+        """
+        overlap = self.even and len(self.depth) > 1 and typical(self.rows[-1].strides[LEFT]) < 4
+        return overlap and self.tile.lanes == 8
+
+    @property
     def interleaved(self) -> bool:
         """Whether the matrices of the batch lie side by side in each row, as groups do."""
         return bool(self.batch) and self.batch[-1].strides[OUT] == self.columns and bool(self.rows)
@@ -212,6 +221,7 @@ class _Task:
                 top, offsets = self._strip(row)
                 if gathered is None:
                     lefts, walk = [left + each[LEFT] for each in offsets], depth
+                    lefts = [each.opaque() for each in lefts] if k.hides_rows else lefts
                 else:
                     lefts, walk = self._gathered_strip(gathered, row, depth)
                 strip = sums + row * pitch if passes else sums
