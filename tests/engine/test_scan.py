@@ -1,5 +1,8 @@
 """Loops with carried state, against the same loops unrolled in NumPy."""
 
+import functools
+import operator
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -15,12 +18,13 @@ from nevel.engine.native.strands import Strands
 from nevel.engine.primitives import MatMul
 from nevel.engine.program import Program
 from nevel.engine.scan import Scan, scan
+from nevel.engine.sizes import is_open
 from nevel.engine.values import Writer, writer
 from nevel.engine.vocabulary import zeros
 from nevel.graph import plan_at_once, plan_of
 from tests.engine.guarded import TILINGS
 from tests.engine.random_loops import BODIES, check_loop
-from tests.engine.random_primitives import by_kernels
+from tests.engine.random_primitives import by_kernels, program_of
 from tests.engine.test_kernels import python
 from tests.engine.test_primitives import by_numpy, each_back_end, graph_of
 
@@ -143,7 +147,29 @@ def test_recurrent_layers_run_in_strands_both_ways(use_tier, own_parameters, lay
     assert strands_in(plan_of(y).program) == [4, 4]
 
 
-def test_strands_serve_every_length(use_tier, own_parameters):
+def test_a_body_too_large_for_a_strands_stack_runs_kernel_by_kernel(use_tier):
+    def deep(h, x, w):
+        return scan(
+            lambda h, x, w: functools.reduce(operator.matmul, [w] * 14, h + x), [h], [x], [w]
+        )[0]
+
+    use_tier("native")
+    rng, types = np.random.default_rng(0), types_for(2, 12)
+    h, x, w = (np.float32(rng.normal(size=shape) / 5) for shape, _ in types)
+    graph, power = Graph(deep, types), np.linalg.matrix_power(np.float64(w), 14)
+    assert not strands_in(program_of(graph, True))
+    assert_allclose(by_kernels(graph, [h, x, w])[0], ((h + x[0]) @ power + x[1]) @ power, 0, 1e-4)
+
+
+def test_strands_serve_every_length(use_tier, own_parameters, monkeypatch):
+    lengths, start = [], Strands.__init__
+
+    def noting(kernel, first, turn, times, strands):
+        lengths.extend([times] if strands > 1 else [])
+        start(kernel, first, turn, times, strands)
+
+    monkeypatch.setattr(Strands, "__init__", noting)
+
     def results(tier):
         use_tier(tier)
         rng, found = np.random.default_rng(0), []
@@ -160,6 +186,7 @@ def test_strands_serve_every_length(use_tier, own_parameters):
 
     for found, expected in zip(results("native"), results("numpy"), strict=True):
         assert_allclose(found, expected, 1e-4, 1e-4)
+    assert is_open(*lengths)
 
 
 def test_the_gradient_of_a_matrix_is_one_product_after_the_loop():

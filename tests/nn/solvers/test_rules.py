@@ -229,6 +229,16 @@ def test_a_large_steady_gradient_has_no_negative_variance():
     assert (_after(100, S.RMSpropGraves(decay=0.7), np.zeros(64), gradient) < 0).all()
 
 
+@pytest.mark.parametrize("eps", [0, 1e-30, 1e-12, 1e-8])
+@pytest.mark.parametrize("name", ["Adamax", "Adam", "AMSGRAD", "RMSprop"])
+def test_an_idle_weight_comes_to_rest_whatever_its_eps(fused, name, eps):
+    settings = {"decay": 0.85} if name == "RMSprop" else {"beta1": 0.5, "beta2": 0.85}
+    solver, grads = getattr(S, name)(RATE, eps=eps, **settings), [0.5] + [0] * 500
+    steps = [(RATE, np.float64([grad]), None) for grad in grads]
+    expected = reference.train(name, solver.info, np.zeros(1), steps)
+    assert stepped(solver, 0, *grads) == pytest.approx(expected.item(), rel=1e-5)
+
+
 @pytest.mark.parametrize(("name", "settings"), CASES)
 def test_an_idle_state_keeps_its_sign_and_never_becomes_subnormal(fused, name, settings):
     solver, grad = getattr(S, name)(RATE, **settings), np.float32([0.5, -0.5, 0, np.nan])

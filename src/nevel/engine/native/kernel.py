@@ -54,7 +54,7 @@ class Kernel(abc.ABC):
 
     @property
     def scratch(self) -> int:
-        """As a stage of a pipeline, it keeps at most so many floats on the stack."""
+        """As a part of another kernel, it keeps at most so many floats on the stack."""
         return 2**15
 
     def slices(self, operand: int, size: int) -> int:

@@ -78,7 +78,7 @@ class Loop(Finishing):
 
     @property
     def scratch(self) -> int:
-        return 2 * _ROW_BLOCK
+        return 2 * _ROW_BLOCK  # a block of totals, with ample room for its registers
 
     @property
     def extents(self) -> tuple[int, ...]:

@@ -41,6 +41,11 @@ class Pipeline(Kernel):
         return sum(stage.kernel.multiplications for stage in self.stages)
 
     @property
+    def scratch(self) -> int:
+        held = sum(size // self.parts for size in self.private)
+        return held + sum(stage.kernel.scratch for stage in self.stages)
+
+    @property
     def extents(self) -> tuple[int, ...]:
         needed: dict[int, int] = {}
         for kernel, operands in self.stages:

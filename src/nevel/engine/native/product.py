@@ -35,6 +35,7 @@ _GATHERED_DEPTH = 256
 _UNPACKED_DEPTH = 128  # rows that lie far apart fall into few of the cache's sets
 _WIDEST_PANEL = 128
 _FEW_TILES = 4
+_NARROW_WINDOW, _AVX2_LANES = 4, 8
 _SHALLOW, _CHEAP_FINISH = 128, 12
 
 
@@ -79,8 +80,8 @@ class Product(Finishing):
 
         It would keep those in registers, and with only 16 of them put the sums on the stack.
         """
-        overlap = self.even and len(self.depth) > 1 and typical(self.rows[-1].strides[LEFT]) < 4
-        return overlap and self.tile.lanes == 8
+        near = self.even and typical(self.rows[-1].strides[LEFT]) < _NARROW_WINDOW
+        return near and len(self.depth) > 1 and self.tile.lanes == _AVX2_LANES
 
     @property
     def interleaved(self) -> bool:

@@ -176,7 +176,8 @@ def _product(w: Writer, part: Contraction, right: Value) -> tuple[Kernel, Value]
         for first, panels, lanes in [(0, whole, width), (whole, 1, tail)]
         if is_open(panels) or (panels and lanes)
     ]
-    if not divides(width, columns):  # so the last column first fills its whole panel
+    if not divides(width, columns):
+        # Copies of the last column fill the last panel, and its real columns then overwrite them.
         starts = offsets[RIGHT] + (columns - 1) * step, whole * panel
         copies.insert(0, copy_kernel([*walk, Axis(width, (0, 1))], starts))
     packed = [_restrided(axis, stride) for axis, stride in pairs]

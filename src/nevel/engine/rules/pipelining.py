@@ -78,8 +78,8 @@ def _joined(first: Use, reader: Stage, size: int) -> Pipeline | None:
     parts = _common_divisor(cuts)
     held = [size // parts for size in private]
     fits = typical(parts) >= ENOUGH_PARTS and not is_open(*held) and sum(held) <= MOST_PRIVATE
-    fits = fits and sum(held) + sum(stage.kernel.scratch for stage in stages) <= MOST_STACK
-    return Pipeline(tuple(stages), private, parts) if fits else None
+    pipeline = Pipeline(tuple(stages), private, parts)
+    return pipeline if fits and pipeline.scratch <= MOST_STACK else None
 
 
 def _common_divisor(sizes: list[int]) -> int:

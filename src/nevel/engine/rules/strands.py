@@ -12,7 +12,9 @@ from nevel.engine.sizes import is_open
 from nevel.engine.values import Step, Type, Value, writer
 
 _FEWEST_ROWS = 6  # with fewer, a product waits for weights that fill much of the cache
-_MOST_ROWS = 8  # times a cache full of weights; many threads would rather share a longer turn
+
+_LONGEST_TURN = 8
+"""In rows times caches full of weights. A longer turn is better shared out among many threads."""
 
 
 def count_for(loop: Scan, target: Target) -> int:
@@ -26,7 +28,7 @@ def count_for(loop: Scan, target: Target) -> int:
     most = max(batch // _FEWEST_ROWS, 2 if weights <= target.cache // 4 else 1)
     # Three strands would leave one of two threads idle for half of the time.
     count = next(n for n in range(most, 0, -1) if batch % n == 0 and n != 3)
-    return count if batch // count * weights <= _MOST_ROWS * target.cache else 1
+    return count if batch // count * weights <= _LONGEST_TURN * target.cache else 1
 
 
 def one_of(loop: Scan, count: int) -> Scan:
@@ -67,7 +69,10 @@ def _is_by_rows(loop: Scan, batch: int) -> bool:
 
 
 def _keeps_rows(step: Step, moving: Set[Value]) -> bool:
-    """Whether each row of its output follows from just that row of the `moving` inputs."""
+    """Whether each row of its output follows from just that row of the `moving` inputs.
+
+    The output and those inputs are known to have the batch as their first axis.
+    """
     match step.action:
         case Map():
             return all(x in moving or x.shape[0] == 1 for x in step.inputs)

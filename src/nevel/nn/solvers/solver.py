@@ -30,6 +30,7 @@ REGISTRY: dict[str, type[Solver]] = {}
 
 _LAST_STEP = 2**32 - 2  # files hold the count in 32 bits
 _LEAST_STATE = 2.0**-100  # times any usual rate, it is still a normal number
+_LEAST_EPS = 1e-12  # beside a smaller `eps`, that state or its root would count in a divisor
 
 
 @dataclasses.dataclass
@@ -119,10 +120,11 @@ class Solver:
         self._entries: dict[str, Entry] = {}
         self._multipliers: dict[Variable, float] = {}
         self._gradients = Gradients(self._device)
-        rule = "_rule_on_a_cpu" if self._device == "cpu" else "rule"
+        has_floor = self._device == "cpu" and self.info.get("eps", 1) >= _LEAST_EPS
+        rule = "_rule_with_floor" if has_floor else "rule"
         self._update = self._fuse(rule, [0, *range(2, 2 + len(self.slots))])
 
-    def _rule_on_a_cpu(self, weight: Term, grad: Term, *others: Term) -> Sequence[Term]:
+    def _rule_with_floor(self, weight: Term, grad: Term, *others: Term) -> Sequence[Term]:
         """Where the gradient is 0, a slot stops decaying before it becomes subnormal.
 
         It would stay so for good, and Intel's processors would then take several times as long for
