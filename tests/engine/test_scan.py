@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import nnabla as nn
 import nnabla.functions as F
 import nnabla.parametric_functions as PF
+from nevel.base.random import function_prng
 from nevel.engine.actions import Load, Repeat, Store, uses_of
 from nevel.engine.formula import FLOAT
 from nevel.engine.gradients import backward
@@ -161,7 +162,8 @@ def test_a_body_too_large_for_a_strands_stack_runs_kernel_by_kernel(use_tier):
     assert_allclose(by_kernels(graph, [h, x, w])[0], ((h + x[0]) @ power + x[1]) @ power, 0, 1e-4)
 
 
-def test_strands_serve_every_length(use_tier, own_parameters, monkeypatch):
+@pytest.mark.parametrize("dropout", [0, 0.3])
+def test_strands_serve_every_length(use_tier, own_parameters, monkeypatch, dropout):
     lengths, start = [], Strands.__init__
 
     def noting(kernel, first, turn, times, strands):
@@ -178,13 +180,15 @@ def test_strands_serve_every_length(use_tier, own_parameters, monkeypatch):
                 np.float32(rng.normal(size=(length, 12, 7))), None, True
             )
             with nn.auto_forward():
-                y, _ = PF.gru(x, F.constant(0.1, (1, 2, 12, 10)), bidirectional=True)
+                function_prng.seed(length)
+                h = F.constant(0.1, (2, 2, 12, 10))
+                y, _ = PF.gru(x, h, num_layers=2, dropout=dropout, bidirectional=True)
                 F.sum(y**2).backward(clear_buffer=True)
             found += x.g, np.copy(nn.get_parameters()["gru/bias"].g)
             nn.get_parameters()["gru/bias"].grad.zero()
         return found
 
-    for found, expected in zip(results("native"), results("numpy"), strict=True):
+    for found, expected in zip(results("native"), results("interpret"), strict=True):
         assert_allclose(found, expected, 1e-4, 1e-4)
     assert is_open(*lengths)
 

@@ -85,14 +85,17 @@ def _stack_shape(gates: Shape) -> Callable[..., list[Shape]]:
     return shape
 
 
+def _masks_shape(x: Shape, h: Shape, dropout: float, training: bool) -> Shape:
+    layers, directions, batch, hidden = h
+    drops = training and dropout and layers > 1
+    return (layers - 1, x[0], batch, directions * hidden) if drops else (0,)
+
+
 def _masks(
     rng: np.random.RandomState, x: Shape, h: Shape, dropout: float, training: bool
 ) -> np.ndarray:
     """Dropout's factors for the output of each layer but the last, or none at all."""
-    layers, directions, batch, hidden = h
-    if not (training and dropout and layers > 1):
-        return np.zeros(0)
-    shape = (layers - 1, x[0], batch, directions * hidden)
+    shape = _masks_shape(x, h, dropout, training)
     return (streams.uniform(rng, shape) < 1 - dropout) / (1 - dropout)
 
 
@@ -155,7 +158,7 @@ def rnn_shape(
     return _stack_shape(())(x, h, weight_l0, weight, bias, num_layers, dropout, bidirectional)
 
 
-@op("RNN", shape=rnn_shape, omit=_OMIT)
+@op("RNN", shape=rnn_shape, omit=_OMIT, draw_shape=_masks_shape)
 def rnn(
     x: Value,
     h: Value,
@@ -199,7 +202,7 @@ def lstm_shape(
     return [*shapes, c]
 
 
-@op("LSTM", shape=lstm_shape, omit=_OMIT)
+@op("LSTM", shape=lstm_shape, omit=_OMIT, draw_shape=_masks_shape)
 def lstm(
     x: Value,
     h: Value,
@@ -228,7 +231,7 @@ def lstm(
     return _run(cell, x, [h, c], weight_l0, weight, bias, draw)
 
 
-@op("GRU", shape=_stack_shape((3,)), omit=_OMIT)
+@op("GRU", shape=_stack_shape((3,)), omit=_OMIT, draw_shape=_masks_shape)
 def gru(
     x: Value,
     h: Value,
