@@ -45,7 +45,9 @@ def main():
     for name in arguments.races or RACES:
         print(f"\n{RACES[name].title}\n", flush=True)
         (arguments.results / f"{name}.json").unlink(missing_ok=True)
-        if run(RACES[name].harness, *flags(name, arguments)):
+        if not RACES[name].can_run:
+            print(f"Left out, because this processor lacks {RACES[name].needs}.")
+        elif run(RACES[name].harness, *flags(name, arguments)):
             failed.append(name)
     status = run("report", arguments.results)
     return f"These races failed: {', '.join(failed)}" if failed else status

@@ -1,5 +1,6 @@
 """The races that the manual reports, in its order."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -8,6 +9,12 @@ class Race(NamedTuple):
     harness: str  # `networks` or `models`
     catalogue: str
     precision: str = "float32"
+    needs: str = ""
+    """A flag in /proc/cpuinfo, without which it would compare nothing but fallbacks."""
+
+    @property
+    def can_run(self):
+        return not self.needs or self.needs in Path("/proc/cpuinfo").read_text().split()
 
 
 RACES = {
@@ -18,5 +25,7 @@ RACES = {
     "published": Race("Published ONNX models", "models", "published"),
     "further": Race("Further published models", "models", "further"),
     "int8": Race("Published models in int8", "models", "published", "int8"),
-    "bfloat16": Race("Published models in bfloat16", "models", "published", "bfloat16"),
+    "bfloat16": Race(
+        "Published models in bfloat16", "models", "published", "bfloat16", "avx512_bf16"
+    ),
 }

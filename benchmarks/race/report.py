@@ -90,6 +90,8 @@ def tables(stored):
     }
     found = {"summary": summary(stored)}
     found |= {name: times(race["jobs"]) for name, race in stored.items()}
+    for name in (name for name in stored if RACES[name].needs):
+        found[name] += f"\n\nMeasured on {stored[name]['machine']}."
     if sampled:
         found["memory"] = markdown(*by_contestant(sampled, lambda row: f"{row['peak_mb']:,.0f}"))
         found["start"] = markdown(*by_contestant(sampled, lambda row: f"{row['first_s']:.1f}"))
@@ -97,7 +99,12 @@ def tables(stored):
 
 
 def filled(page, found):
-    return SLOT.sub(lambda slot: f"{slot[1]}\n{found.get(slot[2], NOT_RUN)}\n\n{slot[3]}", page)
+    def table(slot):
+        if (name := slot[2]) in RACES and name not in found and not RACES[name].can_run:
+            return slot[0]  # which names the machine that could
+        return f"{slot[1]}\n{found.get(name, NOT_RUN)}\n\n{slot[3]}"
+
+    return SLOT.sub(table, page)
 
 
 def main():
