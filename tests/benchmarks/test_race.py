@@ -50,7 +50,10 @@ def test_the_audit_names_what_differs():
     assert list(networks.disagreements(ours, reference)) == ["output", "b"]
 
 
-def test_the_report_fills_the_manual_s_page(tmp_path, monkeypatch):
+@pytest.mark.parametrize("can_run", [True, False])
+def test_the_report_fills_the_manual_s_page(tmp_path, monkeypatch, can_run):
+    """The last race has no results. Its table stays only if this processor could not run it."""
+    monkeypatch.setattr(type(RACES["bfloat16"]), "can_run", can_run)
     page = tmp_path / "performance.md"
     page.write_bytes((ROOT / "docs/performance.md").read_bytes())
     for name in list(RACES)[:-1]:
@@ -61,7 +64,8 @@ def test_the_report_fills_the_manual_s_page(tmp_path, monkeypatch):
     text = page.read_text(encoding="utf-8")
     assert text.count("| ahead | 1 | 8 | 4 | 4.00 |") == len(RACES) - 1
     assert text.count("| 2 | 2.00 | 1.00 | 4.00 |") == len(RACES) - 1
-    assert text.count(report.NOT_RUN) == 1
+    assert text.count(report.NOT_RUN) == can_run
+    assert ("| whisper-bfloat16 |" in text) is not can_run
     assert "Measured on a mill." in text
     assert "`torch.compile` did not take part in `wider`." in text
     assert "OpenVINO did not" not in text
