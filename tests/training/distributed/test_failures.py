@@ -3,6 +3,8 @@
 import os
 import signal
 import socket
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -110,3 +112,40 @@ def test_a_straggler_gets_a_warning_and_then_ends_the_run():
     ]
     for status, errors, _ in endings:
         assert status == 1 and "The run ends at iteration 3: rank 1 takes" in errors
+
+
+LAST_TO_EXIT = """
+import atexit, pathlib
+
+def gloo_threads():
+    names = (each.read_text() for each in pathlib.Path("/proc/self/task").glob("*/comm"))
+    print(sum("pt_gloo" in name for name in names))
+
+atexit.register(gloo_threads)  # before nevel's own, and so run after it
+
+import nnabla as nn, nnabla.communicators as C
+
+comm = C.MultiProcessCommunicator(nn.get_current_context())
+comm.init()
+comm.all_reduce([nn.NdArray((2,))])
+gloo_threads()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the names of threads from /proc")
+def test_no_thread_of_gloo_meets_pythons_shutdown():
+    """One that still lets go of an array then aborts a rank whose work is done."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        job = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(probe.getsockname()[1])}
+    job |= {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
+    ranks = [
+        subprocess.Popen(
+            [sys.executable, "-c", LAST_TO_EXIT],
+            env=os.environ | job | {"RANK": rank, "LOCAL_RANK": rank},
+            stdout=subprocess.PIPE,
+        )
+        for rank in "01"
+    ]
+    counts = [rank.communicate(timeout=120)[0].split() for rank in ranks]
+    assert [rank.returncode for rank in ranks] == [0, 0]
+    assert all(int(running) > 0 and int(at_exit) == 0 for running, at_exit in counts)

@@ -9,6 +9,7 @@ Values are NumPy arrays on the host, or tensors. A group of one needs no PyTorch
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import dataclasses
 import datetime
@@ -17,6 +18,7 @@ import hashlib
 import os
 import struct
 import time
+import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -55,6 +57,12 @@ class Group:
         self._backends: dict[tuple[str, str], Any] = {}
         self._call = "connecting"
         self._failure: str | None = None
+        _groups.add(self)
+
+    def close(self) -> None:
+        """End Gloo's threads, and wait for them."""
+        self._failure = "The process is exiting, and has left the other ranks."
+        self._backends = {key: each for key, each in self._backends.items() if key[1] != "cpu"}
 
     def connect(self) -> None:
         """Connect now, while all members are known to be here."""
@@ -195,6 +203,23 @@ class Group:
     def _fail(self, message: str) -> DistributedError:
         self._failure = message
         return DistributedError(message)
+
+
+_groups: weakref.WeakSet[Group] = weakref.WeakSet()
+
+
+@atexit.register
+def _close_groups() -> None:
+    """A thread of Gloo needs the GIL to let go of an array, which it does after `wait` returns.
+
+    If Python is shutting down by then, the process aborts.
+    """
+    for group in list(_groups):
+        group.close()
+
+
+if hasattr(os, "register_at_fork"):  # a child has none of those threads to wait for
+    os.register_at_fork(after_in_child=_groups.clear)
 
 
 @functools.cache
